@@ -13,6 +13,7 @@ from lungseg.extension import nodes, views
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.clicks import ClickPicker, Point
 from lungseg.extension.requirements import ensure_requirements
+from lungseg.extension.status import wait_cursor
 
 if TYPE_CHECKING:
     from ActiveLabelingLib.widget import ActiveLabelingWidget
@@ -55,7 +56,7 @@ class NewCases:
     def _read(path: str, kind: str) -> list[NewCase]:
         from lungseg.active.case_table import read_cases
 
-        with slicer.util.WaitCursor():
+        with wait_cursor():
             return read_cases(path, kind=Kind(kind))
 
     def _create(self, path: str | None) -> None:
@@ -73,7 +74,7 @@ class NewCases:
             characteristics=LIDC_CHARACTERISTICS if ui.characteristicsBox.checked else (),
         )
         if folder := self._ask_for_folder("Folder for the new study"):
-            with slicer.util.WaitCursor():
+            with wait_cursor():
                 create_study(folder, cases, settings).close()
             self._panel.open(Path(folder))
             ui.addSection.collapsed = bool(cases)

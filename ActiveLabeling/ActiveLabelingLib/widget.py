@@ -46,10 +46,12 @@ class ActiveLabelingWidget(Panel):
         ui.annotatorEdit.connect("editingFinished()", lambda: self.attempt(self._rename))
         self.on_click(ui.openButton, self._ask_and_open)
 
+        grid = qt.QGridLayout(ui.classArea)
+        grid.setContentsMargins(0, 0, 0, 0)
         self.class_buttons = [qt.QPushButton() for _ in range(MAX_CLASSES)]
         for index, button in enumerate(self.class_buttons):
             button.minimumHeight, button.toolTip = 32, "Give this label and go on"
-            ui.classLayout.addWidget(button, *divmod(index, _BUTTONS_IN_A_ROW))
+            grid.addWidget(button, *divmod(index, _BUTTONS_IN_A_ROW))
             self.on_click(button, partial(self._label, index), str(index + 1))
         # Slicer's slice views use B, F, G, R, S, T and V.
         self.on_click(ui.nextButton, self._next, "N")

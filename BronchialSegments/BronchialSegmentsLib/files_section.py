@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import qt
-import slicer
 
 from lungseg.bronchi.corrections import read_corrections, write_corrections
 from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
+from lungseg.extension.status import wait_cursor
 from LungSegToolsLib.exporting import ExportControls, choose_folder, last_folder
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class FilesSection:
             self._panel.parent, "Load corrections", last_folder(), _JSON
         ):
             corrections = read_corrections(path)
-            with slicer.util.WaitCursor():
+            with wait_cursor():
                 self._logic.session.set_corrections(corrections)
             self._panel.say(f"Loaded {len(corrections)} corrections; Undo brings back the earlier ones.")
 

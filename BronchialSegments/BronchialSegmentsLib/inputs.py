@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lungseg.extension import nodes, segmentations
+from lungseg.extension import layers, nodes, segmentations
 from lungseg.extension.state import State
 from LungSegToolsLib import results
 
@@ -14,17 +14,25 @@ MASKS = ("airways", "lobes")
 def fingerprint(node: Any) -> list[float]:
     """The volume and the centre of each label, which saving and reloading a scene do not change."""
     if node.IsA("vtkMRMLVolumeNode"):
-        labels = nodes.read_volume(node, copy=False)
+        parts = [nodes.read_volume(node, copy=False)]
     else:
-        ids = sorted(node.GetSegmentation().GetSegmentIDs())[:255]
-        labels = segmentations.read_segments(node, {found: n for n, found in enumerate(ids, 1)})
+        # Layer by layer, so that paint which overlaps another segment counts too.
+        segmentation, grid = node.GetSegmentation(), segmentations.grid_of(node)
+        numbers = {found: n for n, found in enumerate(sorted(segmentation.GetSegmentIDs())[:255], 1)}
+        parts = [
+            segmentations.read_segments(
+                node, {s: n for s, n in numbers.items() if n in meaning.values()}, grid
+            )
+            for _, meaning in layers.layers_of(node, numbers)
+        ] or [segmentations.read_segments(node, {}, grid)]
     counts, moment = np.zeros(256), np.zeros(3)
-    for k, plane in enumerate(labels.array):
-        if (inside := plane != 0).any():
-            counts += np.bincount(plane[inside].astype(np.uint8), minlength=256)
-            rows, columns = np.count_nonzero(inside, axis=1), np.count_nonzero(inside, axis=0)
-            moment += k * rows.sum(), rows @ np.arange(len(rows)), columns @ np.arange(len(columns))
-    centre_ras = labels.grid.to_ras(moment / max(counts.sum(), 1))
+    for labels in parts:
+        for k, plane in enumerate(labels.array):
+            if (inside := plane != 0).any():
+                counts += np.bincount(plane[inside].astype(np.uint8), minlength=256)
+                rows, columns = np.count_nonzero(inside, axis=1), np.count_nonzero(inside, axis=0)
+                moment += k * rows.sum(), rows @ np.arange(len(rows)), columns @ np.arange(len(columns))
+    centre_ras = parts[0].grid.to_ras(moment / max(counts.sum(), 1))
     return [*counts[counts > 0].tolist(), *centre_ras.tolist()]
 
 

@@ -11,6 +11,7 @@ from BronchialSegmentsLib import display, records
 from lungseg.bronchi.settings import Settings
 from lungseg.errors import InputError
 from lungseg.extension.logic import Logic
+from lungseg.extension.status import wait_cursor
 from LungSegToolsLib.logic import LungSegToolsLogic
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class BronchialSegmentsLogic(Logic):
             try:
                 from BronchialSegmentsLib.session import Session
 
-                with slicer.util.WaitCursor():
+                with wait_cursor():
                     shared._session = Session(node)
             except ModuleNotFoundError as error:
                 raise InputError(

@@ -3,16 +3,16 @@
 import zlib
 from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from BronchialSegmentsLib.records import own_node
 from lungseg.bronchi.case import Case
-from lungseg.extension import nodes, segmentations
+from lungseg.extension import layers, nodes, segmentations
 from lungseg.extension.state import State
 from lungseg.imaging.anatomy import TABLES
+from lungseg.imaging.volume import Box, Volume
 
 TITLES = {
     "bronchi": "bronchi",
@@ -41,7 +41,9 @@ class Outputs:
         return case
 
     def _adopt(self, case: Case, kind: str, node: Any) -> Case:
-        found = segmentations.read_segmentation(node, kind, case.grid).array
+        found = segmentations.read_segmentation(
+            node, kind, case.grid, earlier=lambda: _whole(case, kind).array
+        ).array
         if kind != "bronchi" and node.GetParentTransformNode() is None:
             divisions = dict(case.divisions)
             for lobe, region in case.scan.regions.items():
@@ -62,7 +64,7 @@ class Outputs:
             len(segmentations.tagged_segments(node, kind)) < node.GetSegmentation().GetNumberOfSegments()
         )
         self.unusable.discard(kind)
-        if has_others or not np.array_equal(found, case.masks()[kind].array):
+        if has_others or not _holds(case, kind, found):
             self.unusable.add(kind)
         return case
 
@@ -83,13 +85,8 @@ class Outputs:
             node = own_node(self._record, kind, "vtkMRMLSegmentationNode", title)
             # Only bronchi take clicks in 3D, so that a click passes through the segments around them.
             node.SetSelectable(kind == "bronchi")
-            patch = partial(_patch, case, kind, changed_lobes)
-            if not (
-                is_correction
-                and is_faithful
-                and segmentations.change_in_place(node, kind, TABLES[kind], case.grid, patch)
-            ):
-                segmentations.write_segmentation(case.masks()[kind], node, kind)
+            if not (is_correction and is_faithful and _patch(node, case, kind, changed_lobes)):
+                segmentations.write_segmentation(_whole(case, kind), node, kind)
             self._stamps[kind] = segmentations.stamp(node)
             if kind != "bronchi":
                 self._record["checksums"] = self._record["checksums"] | _checksums(case, kind, changed_lobes)
@@ -108,20 +105,51 @@ def _kinds(case: Case) -> list[str]:
     return ["bronchi", *next(iter(case.divisions.values()), {})]
 
 
-def _patch(case: Case, kind: str, lobes: Collection[int], voxels: np.ndarray) -> set[int]:
+def _whole(case: Case, kind: str) -> Volume:
+    """Unlike `masks`, this makes no other map of the whole scan than the one that is asked for."""
+    return getattr(case, kind, None) or case.masks()[kind]
+
+
+def _holds(case: Case, kind: str, found: np.ndarray) -> bool:
+    """Whether `found` is the case's map of that kind."""
+    if kind == "bronchi":
+        flat, owner = case.scan.airway_voxels
+        parts = [(found.ravel()[flat], case.naming.labels[owner])]
+    else:
+        regions = case.scan.regions.items()
+        parts = [(found[region.box] * region.mask.array, case.divisions[n][kind]) for n, region in regions]
+    return np.count_nonzero(found) == sum(np.count_nonzero(own) for _, own in parts) and all(
+        np.array_equal(*part) for part in parts
+    )
+
+
+def _patch(node: Any, case: Case, kind: str, lobes: Collection[int]) -> bool:
     """Write only what a correction can have changed, so that its time does not grow with the scan."""
     if kind == "bronchi":
         flat, owner = case.scan.airway_voxels
-        values = voxels.ravel()[flat]
-        changed = segmentations.overwrite(values, case.naming.labels[owner].astype(np.uint8))
-        voxels.ravel()[flat] = values
-        return changed
-    changed = set()
-    for lobe in case.divisions.keys() & lobes:
-        region = case.scan.regions[lobe]
-        box = voxels[region.box]
-        changed |= segmentations.overwrite(box, np.where(region.mask.array, case.divisions[lobe][kind], box))
-    return changed
+        index = np.unravel_index(flat, case.grid.shape)
+        box = tuple(slice(int(along.min()), int(along.max()) + 1) for along in index)
+
+        def change(voxels: np.ndarray, held: Box) -> set[int]:
+            own = tuple(along - part.start for along, part in zip(index, held, strict=True))
+            values = voxels[own]
+            changed = segmentations.overwrite(values, case.naming.labels[owner].astype(np.uint8))
+            voxels[own] = values
+            return changed
+    else:
+        regions = {lobe: case.scan.regions[lobe] for lobe in case.divisions.keys() & lobes}
+        box = layers.around(*(region.box for region in case.scan.regions.values()))
+
+        def change(voxels: np.ndarray, held: Box) -> set[int]:
+            changed = set()
+            for lobe, region in regions.items():
+                part = voxels[layers.within(region.box, held)]
+                changed |= segmentations.overwrite(
+                    part, np.where(region.mask.array, case.divisions[lobe][kind], part)
+                )
+            return changed
+
+    return segmentations.change_in_place(node, kind, TABLES[kind], case.grid, box, change)
 
 
 def _hidden_copy(node: Any) -> Any:

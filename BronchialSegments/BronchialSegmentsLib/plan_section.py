@@ -3,12 +3,11 @@
 import html
 from typing import TYPE_CHECKING
 
-import slicer
-
 from BronchialSegmentsLib.review_section import ReviewSection
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.clicks import ClickPicker, Point
 from lungseg.extension.panel import Panel
+from lungseg.extension.status import wait_cursor
 
 if TYPE_CHECKING:
     from BronchialSegmentsLib.session import Session
@@ -98,7 +97,7 @@ class PlanSection:
         from lungseg.extension.views import centre_slices
 
         session = self._logic.current()
-        with slicer.util.WaitCursor():
+        with wait_cursor():
             plan = session.planner.make(session.case)
         self._review.show_view("plan")
         centre_slices(plan.lesion.centre_ras)

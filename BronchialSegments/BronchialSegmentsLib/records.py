@@ -76,6 +76,10 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
         name = f"{subject.GetName()} {title}" if subject else title.capitalize()
         node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(name))
         node.CreateDefaultDisplayNodes()
+        if node.IsA("vtkMRMLSegmentationNode"):
+            # Otherwise Slicer pads the layer to the whole scan for each segment that it saves.
+            node.AddDefaultStorageNode()
+            node.GetStorageNode().CropToMinimumExtentOn()
         node.SetAttribute(CASE_PART, "1")
         record.set_node(role, node)
     return node
@@ -83,7 +87,7 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
 
 def remove_case(record: State) -> None:
     """Take a case out of the scene, with its CT and masks. A lesion mask that the user made stays."""
-    from lungseg.extension.segmentations import discard_voxels
+    from lungseg.extension.layers import discard_voxels
 
     ct = record.node("ct")
     own = [*map(record.node, (*OUTPUT_ROLES, "lesion_point", "airways", "lobes")), record.parameter_node]

@@ -3,14 +3,13 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import slicer
-
 from BronchialSegmentsLib import display
 from BronchialSegmentsLib.segment_list import SegmentList
 from BronchialSegmentsLib.tools import TOOLS, bronchus_name
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.clicks import ClickPicker, Point
 from lungseg.extension.panel import Panel
+from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import BRONCHI, LOBES, TABLES
 
 if TYPE_CHECKING:
@@ -152,7 +151,7 @@ class ReviewSection:
         if make := TOOLS[name].correction:
             self._correct(make(self._session.case, selection, points))
             return
-        with slicer.util.WaitCursor():
+        with wait_cursor():
             volume_ml = self._session.show_territory(points[0])
         self.show_view("territory")
         self._panel.say(f"This branch supplies {volume_ml:.0f} mL.")

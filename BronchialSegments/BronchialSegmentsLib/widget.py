@@ -12,6 +12,7 @@ from BronchialSegmentsLib.review_section import ReviewSection
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
+from lungseg.extension.status import wait_cursor
 from LungSegToolsLib import weights
 from LungSegToolsLib.logic import LungSegToolsLogic
 from LungSegToolsLib.measures_table import MeasuresTable
@@ -148,6 +149,6 @@ class BronchialSegmentsWidget(Panel):
         open_in_segment_editor(node, self.logic.state.node("ct"))
 
     def _measure(self) -> None:
-        with slicer.util.WaitCursor():
+        with wait_cursor():
             self._table.show(self.logic.measures())
         self._measured_case = self.logic.session.case

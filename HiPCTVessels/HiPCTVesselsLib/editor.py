@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import qt
 import slicer
 
 _EFFECTS = ["Paint", "Draw", "Erase", "Level tracing", "Scissors"]
@@ -12,8 +13,11 @@ _TAG = "HiPCTVessels"
 
 
 class Editor:
-    def __init__(self) -> None:
+    def __init__(self, area: Any) -> None:
         widget = self.widget = slicer.qMRMLSegmentEditorWidget()
+        layout = qt.QVBoxLayout(area)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(widget)
         widget.setMaximumNumberOfUndoStates(_UNDO_STATES)
         widget.setEffectNameOrder(_EFFECTS)
         widget.unorderedEffectsVisible = False

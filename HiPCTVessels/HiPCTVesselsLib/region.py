@@ -85,7 +85,9 @@ class Region:
         if parent:
             self.paint_node.SetAndObserveTransformNodeID(None)
         segments = self._segments()
-        labels = segmentations.read_segments(self.paint_node, segments, self.grid).array
+        labels = segmentations.read_segments(
+            self.paint_node, segments, self.grid, earlier=lambda: self.labels
+        ).array
         if parent:
             self.paint_node.SetAndObserveTransformNodeID(parent)
         for lost in set(_PAINT_LOOKS) - set(segments.values()):

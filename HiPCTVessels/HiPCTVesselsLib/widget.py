@@ -28,8 +28,7 @@ class HiPCTVesselsWidget(Panel):
 
     def wire(self) -> None:
         ui, logic = self.ui, self.logic
-        self.editor = Editor()
-        ui.editorLayout.addWidget(self.editor.widget)
+        self.editor = Editor(ui.editorArea)
         self.picker = ClickPicker(self.request_refresh)
         self._picking: Any = None
         self._on_done: Callable[[], None] | None = None

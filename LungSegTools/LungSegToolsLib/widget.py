@@ -5,6 +5,7 @@ import slicer
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
+from lungseg.extension.status import wait_cursor
 from lungseg.networks import registry
 from LungSegToolsLib import weights
 from LungSegToolsLib.exporting import ExportControls
@@ -51,7 +52,7 @@ class LungSegToolsWidget(Panel):
         self._export.refresh(tuple(results.values()) or None)
         measures = []
         try:
-            with slicer.util.WaitCursor():
+            with wait_cursor():
                 measures = logic.measures()
         finally:
             self._table.show(measures)

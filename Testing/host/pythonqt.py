@@ -194,6 +194,13 @@ class Proxy(metaclass=_ProxyType):
         else:
             object.__setattr__(self, name, value)
 
+    def __bool__(self):
+        """PythonQt's wrappers are false when null, empty or invalid; even a layout without widgets is."""
+        for test, expected in (("isNull", False), ("isEmpty", False), ("isValid", True)):
+            if hasattr(self._qt, test):
+                return getattr(self._qt, test)() == expected
+        return True
+
     def __str__(self):
         return str(self._qt)
 

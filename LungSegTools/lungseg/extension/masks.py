@@ -6,6 +6,7 @@ import numpy as np
 
 from lungseg.errors import InputError
 from lungseg.extension import nodes, segmentations
+from lungseg.extension.layers import LABELMAP
 from lungseg.imaging.masks import MaskFile
 from lungseg.imaging.segmentation_file import LABEL_TAG, Segment
 
@@ -23,11 +24,8 @@ def read_mask_node(node: Any, name: str) -> MaskFile:
     grid = segmentations.grid_of(node)
     layers: list[np.ndarray] = []
     segments = []
-    for layer in range(segmentation.GetNumberOfLayers(segmentations.LABELMAP)):
-        own = {
-            found: numbers[found]
-            for found in segmentation.GetSegmentIDsForLayer(layer, segmentations.LABELMAP)
-        }
+    for layer in range(segmentation.GetNumberOfLayers(LABELMAP)):
+        own = {found: numbers[found] for found in segmentation.GetSegmentIDsForLayer(layer, LABELMAP)}
         layers.append(segmentations.read_segments(node, own, grid).array)
         for found, number in own.items():
             segment = segmentation.GetSegment(found)

@@ -11,15 +11,19 @@ from lungseg.errors import InputError
 from lungseg.extension.bindings import Binding, bind
 from lungseg.extension.child import explain
 from lungseg.extension.jobs import Job
+from lungseg.extension.segmentations import discard_own_voxels
 from lungseg.extension.state import State
 from lungseg.extension.status import StatusStrip
+
+# Other observers of a closing scene may still want to save its segmentations.
+_AFTER_ALL_OTHERS = -1e6
 
 
 class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
     """Subclass it as `<Module>Widget`, set `logic_class`, and write `wire` and `refresh`.
 
-    `ui` holds the widgets of Resources/UI/<Module>.ui by name. Progress and messages go into its layout
-    named `statusLayout`, or else below it.
+    `ui` holds the widgets of Resources/UI/<Module>.ui by name. Progress and messages go into its widget
+    named `statusArea`. An empty layout would not do: PythonQt counts it as false, so Slicer leaves it out of `ui`.
     """
 
     logic_class: Callable[[], Any]
@@ -45,8 +49,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             # Slicer's compound widgets pass the scene to their own parts, whose names start in upper case.
             if name[0].islower() and hasattr(widget, "setMRMLScene"):
                 widget.setMRMLScene(slicer.mrmlScene)
-        self.status = StatusStrip(self.logic.cancel)
-        vars(self.ui).get("statusLayout", self.layout).addWidget(self.status.widget)
+        self.status = StatusStrip(self.ui.statusArea, self.logic.cancel)
         self.layout.addStretch(1)
 
         self.logic.job_listeners.append(self._show_job)
@@ -55,6 +58,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             self.addObserver(scene, event, self._on_scene_replaced)
         for event in (scene.EndCloseEvent, scene.EndImportEvent, scene.EndBatchProcessEvent):
             self.addObserver(scene, event, self.request_refresh)
+        self.addObserver(scene, scene.StartCloseEvent, discard_own_voxels, priority=_AFTER_ALL_OTHERS)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._before_removal)
         self.addObserver(scene, scene.NodeRemovedEvent, self._after_removal)
         self._observed_state = None

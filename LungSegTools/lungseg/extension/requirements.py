@@ -17,6 +17,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from lungseg.errors import InputError
+from lungseg.extension.status import wait_cursor
 
 # Slicer is built against its own copies of these, and may not start with others.
 BUNDLED = ("numpy", "scipy", "simpleitk", "pydicom", "vtk", "pillow", "requests")
@@ -76,7 +77,7 @@ def ensure_requirements(*extras: str, torch: bool = True) -> None:
             if wanted_torch and importlib.util.find_spec("PyTorchUtils"):
                 # The PyTorch extension picks the build that suits the graphics card.
                 installer = importlib.import_module("PyTorchUtils").PyTorchUtilsLogic()
-                with slicer.util.WaitCursor():
+                with wait_cursor():
                     installer.installTorch(torchVersionRequirement=str(wanted_torch.specifier))
                 missing.remove(wanted_torch)
             if missing:

@@ -1,6 +1,6 @@
 """Segmentation nodes to and from label volumes. Segments are known by a tag, whatever users call them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import product
 from typing import Any
 
@@ -8,12 +8,13 @@ import numpy as np
 import slicer
 import vtk
 
-from lungseg.extension import nodes, surfaces
+from lungseg.errors import InputError
+from lungseg.extension import layers, nodes, surfaces
+from lungseg.extension.layers import LABELMAP
 from lungseg.imaging.anatomy import TABLES, Colour, Structure
 from lungseg.imaging.segmentation_file import LABEL_TAG, terminology_entry
-from lungseg.imaging.volume import Grid, Volume
+from lungseg.imaging.volume import Box, Grid, Volume, bounding_box
 
-LABELMAP = "Binary labelmap"
 _GEOMETRY = "Reference image geometry"
 
 # What a label looks like: an entry of the anatomy tables, or just a name and a colour.
@@ -40,24 +41,12 @@ def segment_id(node: Any, kind: str, label: int) -> str | None:
     return next((found for found, value in tagged_segments(node, kind).items() if value == label), None)
 
 
-def _layers(node: Any, labels: Mapping[str, int]) -> Iterator[tuple[Volume, dict[int, int]]]:
-    """Each non-empty layer in world coordinates (a view), and the label that each value stands for."""
-    segmentation = node.GetSegmentation()
-    if labels and not segmentation.ContainsRepresentation(LABELMAP):
-        node.CreateBinaryLabelmapRepresentation()
-    meanings: dict[Any, dict[int, int]] = {}
-    for found, label in labels.items():
-        segment = segmentation.GetSegment(found)
-        meanings.setdefault(segment.GetRepresentation(LABELMAP), {})[segment.GetLabelValue()] = label
-    for image, meaning in meanings.items():
-        if image is not None and not image.IsEmpty() and image.GetPointData().GetScalars():
-            yield nodes.in_world(nodes.image_voxels(image), node), meaning
-
-
 def grid_of(node: Any) -> Grid:
     """A grid that holds every segment: the one that the segmentation was made on, enlarged if need be."""
     segmentation, image = node.GetSegmentation(), slicer.vtkOrientedImageData()
-    grids = [layer.grid for layer, _ in _layers(node, dict.fromkeys(segmentation.GetSegmentIDs(), 1))]
+    grids = [
+        layer.grid for layer, _ in layers.layers_of(node, dict.fromkeys(segmentation.GetSegmentIDs(), 1))
+    ]
     geometry = segmentation.GetConversionParameter(_GEOMETRY)
     is_known = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False)
     if is_known and not image.IsEmpty() and node.GetParentTransformNode() is None:
@@ -71,40 +60,51 @@ def grid_of(node: Any) -> Grid:
     return Grid(tuple((np.ptp(index, axis=0) + 1).tolist()), matrix)
 
 
-def _overlap(layer: Volume, grid: Grid) -> tuple[np.ndarray, tuple[slice, ...]]:
-    """The layer's values on a box of `grid`. Slicer's editor crops layers but keeps their lattice."""
-    from lungseg.imaging.resample import resample
+def read_segments(
+    node: Any,
+    labels: Mapping[str, int],
+    grid: Grid | None = None,
+    *,
+    earlier: Callable[[], np.ndarray] | None = None,
+) -> Volume:
+    """A uint8 volume with each given segment (by ID) as its label, hidden or not.
 
-    start = grid.to_index(layer.grid.to_ras((0, 0, 0)))
-    same_steps = np.allclose(layer.grid.index_to_ras[:3, :3], grid.index_to_ras[:3, :3], atol=1e-5)
-    if not (same_steps and np.allclose(start, np.rint(start), atol=0.01)):
-        return resample(layer, grid).array, (slice(None),) * 3
-    start = np.rint(start).astype(int)
-    low = np.clip(start, 0, grid.shape)
-    high = np.clip(start + layer.grid.shape, low, grid.shape)
-    source = tuple(map(slice, np.maximum(low - start, 0), np.maximum(high - start, 0)))
-    return layer.array[source], tuple(map(slice, low, high))
-
-
-def read_segments(node: Any, labels: Mapping[str, int], grid: Grid | None = None) -> Volume:
-    """A uint8 volume with each given segment (by ID) as its label, hidden or not. Later layers win."""
+    Where two labels overlap, the one that was painted over the `earlier` labels wins. Without those, nothing
+    says which is meant, and `InputError` is raised.
+    """
     grid = grid or grid_of(node)
     result = np.zeros(grid.shape, np.uint8)
-    for layer, meaning in _layers(node, labels):
-        values, box = _overlap(layer, grid)
+    for number, (layer, meaning) in enumerate(layers.layers_of(node, labels)):
+        values, box = layers.values_on(layer, grid)
         lookup = np.zeros(max(int(values.max(initial=0)), *meaning) + 1, np.uint8)
         lookup[list(meaning)] = list(meaning.values())
+        before = earlier()[box] if number and earlier else None
         # Plane by plane, since indexing widens every value to eight bytes.
-        for plane, target in zip(values, result[box], strict=False):
-            if plane.any():
-                mapped = lookup.take(plane.astype(np.intp), mode="clip")
-                np.copyto(target, mapped, where=mapped > 0)
+        for k, (plane, target) in enumerate(zip(values, result[box], strict=False)):
+            if not plane.any():
+                continue
+            mapped = lookup.take(plane.astype(np.intp), mode="clip")
+            if number and (clash := (mapped > 0) & (target > 0) & (mapped != target)).any():
+                if before is None:
+                    raise _overlap_error(node, labels, {mapped[clash][0], target[clash][0]})
+                mapped[clash & (mapped == before[k])] = 0
+            np.copyto(target, mapped, where=mapped > 0)
     return Volume(result, grid)
 
 
-def read_segmentation(node: Any, kind: str, grid: Grid | None = None) -> Volume:
+def _overlap_error(node: Any, labels: Mapping[str, int], clashing: set[int]) -> InputError:
+    segment = node.GetSegmentation().GetSegment
+    names = " and ".join(f'"{segment(found).GetName()}"' for found in labels if labels[found] in clashing)
+    return InputError(
+        f"The segments {names} overlap; in the Segment Editor, subtract one from the other with Logical operators."
+    )
+
+
+def read_segmentation(
+    node: Any, kind: str, grid: Grid | None = None, *, earlier: Callable[[], np.ndarray] | None = None
+) -> Volume:
     """The segments tagged as `kind`, with their label values, on `grid` or the segmentation's own."""
-    return read_segments(node, tagged_segments(node, kind), grid)
+    return read_segments(node, tagged_segments(node, kind), grid, earlier=earlier)
 
 
 def stamp(node: Any) -> tuple[Any, ...]:
@@ -143,13 +143,8 @@ def overwrite(target: np.ndarray, source: np.ndarray) -> set[int]:
     return set(np.flatnonzero(changed).tolist()) - {0}
 
 
-def change_in_place(
-    node: Any, kind: str, labels: Collection[int], grid: Grid, change: Callable[[np.ndarray], set[int]]
-) -> bool:
-    """Let `change` write into the node's voxels and name the labels that it changed.
-
-    Does nothing, and returns False, if the node is no longer laid out as `write_segmentation` left it.
-    """
+def _only_layer(node: Any, kind: str, labels: Collection[int]) -> Any:
+    """The image of a node that is laid out as `write_segmentation` left it, or None."""
     segmentation, segments = node.GetSegmentation(), tagged_segments(node, kind)
     if (
         sorted(segments.values()) != sorted(labels)
@@ -159,16 +154,40 @@ def change_in_place(
         or segmentation.GetNumberOfLayers() != 1
         or any(segmentation.GetSegment(found).GetLabelValue() != label for found, label in segments.items())
     ):
+        return None
+    return segmentation.GetNthSegment(0).GetRepresentation(LABELMAP)
+
+
+def change_in_place(
+    node: Any,
+    kind: str,
+    labels: Collection[int],
+    grid: Grid,
+    box: Box,
+    change: Callable[[np.ndarray, Box], set[int]],
+) -> bool:
+    """Let `change` write into the node's voxels and name the labels that it changed.
+
+    It gets the voxels and the box of `grid` that they cover, which holds `box`. Does nothing, and returns
+    False, if the node is no longer laid out as `write_segmentation` left it.
+    """
+    image = _only_layer(node, kind, labels)
+    held = image and layers.box_of(image, grid)
+    if not held:
         return False
-    image = segmentation.GetNthSegment(0).GetRepresentation(LABELMAP)
-    if image.GetScalarType() != vtk.VTK_UNSIGNED_CHAR or not nodes.image_grid(image).matches(grid):
-        return False
-    if changed := change(nodes.image_voxels(image).array):
+    voxels, box = nodes.image_voxels(image).array, layers.around(held, box)
+    if box != held:
+        larger = np.zeros(grid.crop(box).shape, np.uint8)
+        larger[layers.within(held, box)] = voxels
+        voxels = larger
+    if changed := change(voxels, box):
         with surfaces.kept(node):
+            if box != held:
+                layers.lay_out(image, grid, box)[...] = voxels
             image.GetPointData().GetScalars().Modified()
             image.Modified()
-        if segmentation.ContainsRepresentation(surfaces.SURFACE):
-            surfaces.update_later(node, [found for found, label in segments.items() if label in changed])
+        if node.GetSegmentation().ContainsRepresentation(surfaces.SURFACE):
+            surfaces.update_later(node, [s for s, n in tagged_segments(node, kind).items() if n in changed])
     return True
 
 
@@ -181,17 +200,26 @@ def write_segmentation(
     and those follow from the event loop.
     """
     looks = TABLES[kind] if looks is None else looks
-    array = volume.array.astype(np.uint8, copy=False)
-    if change_in_place(node, kind, looks, volume.grid, lambda voxels: overwrite(voxels, array)):
+    array, grid, box = volume.array, volume.grid, layers.around(bounding_box(volume.array))
+    if change_in_place(
+        node,
+        kind,
+        looks,
+        grid,
+        box,
+        lambda voxels, held: overwrite(voxels, array[held].astype(np.uint8, copy=False)),
+    ):
         return
     node.SetAndObserveTransformNodeID(None)
     node.CreateDefaultDisplayNodes()
-    _rebuild(node, nodes.to_image(volume.like(array)), kind, looks)
+    image = slicer.vtkOrientedImageData()
+    layers.lay_out(image, grid, box)[...] = array[box]
+    _rebuild(node, image, grid, kind, looks)
     if show_3d:
         show_in_3d(node)
 
 
-def _rebuild(node: Any, image: Any, kind: str, looks: Mapping[int, Look]) -> None:
+def _rebuild(node: Any, image: Any, grid: Grid, kind: str, looks: Mapping[int, Look]) -> None:
     segmentation, display = node.GetSegmentation(), node.GetDisplayNode()
     segments = {label: _new_segment(kind, label, look) for label, look in looks.items()}
     hidden = set()
@@ -200,10 +228,13 @@ def _rebuild(node: Any, image: Any, kind: str, looks: Mapping[int, Look]) -> Non
             segments[label].DeepCopyMetadata(segmentation.GetSegment(found))
             hidden |= set() if display.GetSegmentVisibility(found) else {label}
     with slicer.util.NodeModify(display):
-        discard_voxels(node)
+        layers.discard_voxels(node)
         segmentation.RemoveAllSegments()
         segmentation.SetSourceRepresentationName(LABELMAP)
-        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
+        geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(
+            slicer.util.vtkMatrixFromArray(grid.ijk_to_ras),
+            [end for n in grid.shape[::-1] for end in (0, n - 1)],
+        )
         segmentation.SetConversionParameter(_GEOMETRY, geometry)
         for label, segment in segments.items():
             segment.SetLabelValue(label)
@@ -227,12 +258,9 @@ def show_in_3d(node: Any) -> None:
         surfaces.update_later(node, segmentation.GetSegmentIDs())
 
 
-def discard_voxels(node: Any) -> None:
-    """Before removing segments: Slicer would first erase each from its whole layer, a second each in a large CT."""
-    segmentation = node.GetSegmentation()
-    with slicer.util.NodeModify(node):
-        for image in {
-            segmentation.GetSegmentRepresentation(s, LABELMAP) for s in segmentation.GetSegmentIDs()
-        } - {None}:
-            image.SetExtent(0, 0, 0, 0, 0, 0)
-            image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+def discard_own_voxels(*_: Any) -> None:
+    """Lets a scene that is being closed drop this extension's segmentations at once."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        segmentation = node.GetSegmentation()
+        if any(tag_of(segmentation.GetSegment(found), LABEL_TAG) for found in segmentation.GetSegmentIDs()):
+            layers.discard_voxels(node)

@@ -1,6 +1,8 @@
 """The strip of a panel that shows progress and messages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import qt
 
@@ -11,9 +13,18 @@ _STYLE = "QLabel {{ background: rgba({0}, 40); border-left: 3px solid rgb({0}); 
 _PLAIN, _ERROR = _STYLE.format("70, 130, 200"), _STYLE.format("215, 60, 50")
 
 
+@contextmanager
+def wait_cursor() -> Iterator[None]:
+    """Slicer's WaitCursor runs the event loop first, which lets clicks and timers in halfway through an action."""
+    qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.WaitCursor))
+    try:
+        yield
+    finally:
+        qt.QApplication.restoreOverrideCursor()
+
+
 class StatusStrip:
-    def __init__(self, on_cancel: Callable[[], None]) -> None:
-        self.widget = qt.QWidget()
+    def __init__(self, area: Any, on_cancel: Callable[[], None]) -> None:
         self.label = qt.QLabel()
         self.label.setTextFormat(qt.Qt.PlainText)
         self.label.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
@@ -21,7 +32,7 @@ class StatusStrip:
         self.bar = qt.QProgressBar()
         self.cancel_button = qt.QPushButton("Cancel")
         self.cancel_button.connect("clicked()", on_cancel)
-        layout = qt.QGridLayout(self.widget)
+        layout = qt.QGridLayout(area)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.bar, 0, 0)
         layout.addWidget(self.cancel_button, 0, 1)
