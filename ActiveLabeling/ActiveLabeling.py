@@ -14,7 +14,7 @@ __all__ = ["ActiveLabeling", "ActiveLabelingLogic", "ActiveLabelingTest", "Activ
 class ActiveLabeling(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = "Active Labeling"
+        parent.title = "ActiveLabeling"
         parent.categories = ["Lung"]
         parent.contributors = ["The LungSegTools project"]
         parent.helpText = (

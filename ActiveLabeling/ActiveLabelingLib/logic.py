@@ -188,7 +188,7 @@ class ActiveLabelingLogic(Logic):
         """Start a round in the background. `quietly` leaves it to another annotator who is running one."""
         study = self.opened()
         self._label_at_last_try = study.last_label()
-        self.start_job(
+        self.start_file_job(
             "ActiveLabelingLib.tasks:retrain", on_done, folder=study.folder, unless_running=quietly
         )
 

@@ -11,7 +11,7 @@ from lungseg.active.settings import LIDC_CHARACTERISTICS, Kind, Network
 from lungseg.errors import InputError
 from lungseg.extension import nodes, views
 from lungseg.extension.bindings import set_choices
-from lungseg.extension.clicks import ClickPicker, Point
+from lungseg.extension.clicks import Point
 from lungseg.extension.requirements import ensure_requirements
 from lungseg.extension.status import wait_cursor
 
@@ -29,7 +29,6 @@ _NETWORKS = {
 class NewCases:
     def __init__(self, panel: "ActiveLabelingWidget") -> None:
         self._panel, self._logic, self._ui = panel, panel.logic, panel.ui
-        self.picker = ClickPicker(panel.request_refresh)
         ui = self._ui
         set_choices(ui.newKindBox, _KINDS)
         set_choices(ui.addKindBox, _KINDS)
@@ -88,7 +87,7 @@ class NewCases:
             cases = self._read(path, self._ui.addKindBox.currentData)
             add_cases(self._logic.opened(), cases)
             self._panel.say(
-                f"Added {len(cases):,} cases. They come last in the queue until the next retraining."
+                f"Cases added: {len(cases):,}. They come last in the queue until the next retraining."
             )
 
     def _add_regions(self) -> None:
@@ -98,10 +97,10 @@ class NewCases:
         )
         if not models:
             raise InputError(
-                "Regions are ranked by a vessel model; open a volume in HiP-CT Vessels and train one."
+                "Regions are ranked by a vessel model; open a volume in HiPCTVessels and train one."
             )
         ensure_requirements("vessels")
-        self._logic.start_job(
+        self._logic.start_file_job(
             "ActiveLabelingLib.tasks:add_regions",
             self._panel.report,
             folder=self._logic.opened().folder,
@@ -111,8 +110,8 @@ class NewCases:
         )
 
     def _pick_point(self) -> None:
-        if self.picker.active:
-            self.picker.cancel()
+        if self._panel.picker.active:
+            self._panel.put_tool_down()
             return
         if (scan := self._ui.scanSelector.currentNode()) is None:
             raise InputError("No scan is selected; load a CT and select it.")
@@ -123,13 +122,13 @@ class NewCases:
         self._panel.ensure_readers()
         self._logic.put_down()
         views.show_volume(scan, lung_window=True)
-        self.picker.start(lambda points: self._panel.attempt(self._add_point, points[0]))
-        self._panel.say("Click the middle of the nodule, in the axial slice where it is widest.")
+        prompt = "Click the middle of the nodule, in the axial slice where it is widest."
+        self._panel.pick(self._ui.addPointButton, prompt, self._add_point)
 
-    def _add_point(self, point_ras: Point) -> None:
+    def _add_point(self, points: list[Point]) -> None:
         from lungseg.active.intake import add_point
 
         ct = nodes.read_volume(self._ui.scanSelector.currentNode(), copy=False)
-        case = add_point(self._logic.opened(), ct, point_ras, patient=self._ui.patientEdit.text)
+        case = add_point(self._logic.opened(), ct, points[0], patient=self._ui.patientEdit.text)
         where = "the test cases, where its patient is" if case.is_test else "the queue"
         self._panel.say(f"Added {case.name} to {where}.")

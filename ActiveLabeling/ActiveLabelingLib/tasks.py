@@ -15,7 +15,7 @@ def add_regions(folder: Path, image: Path | str, model: Path, labels: Path) -> l
 
     with Study(folder) as study:
         count = regions.add_regions(study, image, model, labels=labels)
-    progress.note(f"Added {count:,} regions.")
+    progress.note(f"Regions added: {count:,}.")
     return retrain(folder, unless_running=True)
 
 

@@ -65,9 +65,7 @@ class Viewer:
 
     def clear(self) -> None:
         shown, self._volume, self._marker = (self._volume, self._marker), None, None
-        for node in shown:
-            if node is not None and slicer.mrmlScene.IsNodePresent(node):
-                slicer.mrmlScene.RemoveNode(node)
+        nodes.remove_nodes(*shown)
 
     def _mark(self, point_ras: Sequence[float], *, visible: bool) -> None:
         """A wide ring, which says which nodule is meant and covers none of it."""

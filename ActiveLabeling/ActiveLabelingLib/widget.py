@@ -71,12 +71,7 @@ class ActiveLabelingWidget(Panel):
             with suppress(InputError):
                 self.open(Path(last))
 
-    def exit(self) -> None:
-        super().exit()
-        self.new_cases.picker.cancel()
-
     def cleanup(self) -> None:
-        self.new_cases.picker.cancel()
         super().cleanup()
         self.logic.close()
 
@@ -124,7 +119,7 @@ class ActiveLabelingWidget(Panel):
             listing = Listing(ui.listingBox.currentData)
             self.cases.show(study.cases(listing, limit=ROWS, annotator=self.logic.annotator.name))
         ui.retrainButton.enabled = ui.addRegionsButton.enabled = not self.logic.busy
-        ui.addPointButton.text = "Cancel the click" if self.new_cases.picker.active else "Click a nodule"
+        ui.addPointButton.text = "Cancel the click" if self.picker.active else "Click a nodule"
 
     def _show_case(self, case: Case | None) -> None:
         ui, logic = self.ui, self.logic

@@ -70,9 +70,9 @@ class FilesSection:
 
     def _open(self) -> None:
         ensure_requirements(torch=False)
+        folder = choose_folder(self._panel, "Open the results of a case or a batch")
         from lungseg.cohort.review import REVIEW_FILE
 
-        folder = choose_folder(self._panel, "Open the results of a case or a batch")
         if folder and (folder / REVIEW_FILE).exists():
             self._list_path, self._logic.state["review_list"] = "", str(folder)
             self._read_list()

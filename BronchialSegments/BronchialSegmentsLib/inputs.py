@@ -36,30 +36,39 @@ def fingerprint(node: Any) -> list[float]:
     return [*counts[counts > 0].tolist(), *centre_ras.tolist()]
 
 
+def _differ(first: list[float], second: list[float]) -> bool:
+    return len(first) != len(second) or not np.allclose(first, second, rtol=0, atol=0.05)
+
+
 class InputWatch:
     def __init__(self, record: State) -> None:
         self._record = record
-        self._verdicts: dict[str, tuple[object, bool]] = {}
+        # By role, the node's stamp and its fingerprint at that time.
+        self._seen: dict[str, tuple[object, list[float]]] = {}
 
     def remember(self, fingerprints: dict[str, list[float]]) -> None:
         self._record["inputs"] = fingerprints
-        self._verdicts.clear()
+
+    def _now_and_then(self, role: str) -> tuple[list[float], list[float]]:
+        """A deleted mask counts as unchanged."""
+        node, then = self._record.node(role), self._record["inputs"].get(role, [])
+        if node is None:
+            return then, then
+        stamp = segmentations.stamp(node)
+        if role not in self._seen or self._seen[role][0] != stamp:
+            self._seen[role] = stamp, fingerprint(node)
+        return self._seen[role][1], then
 
     def edited_masks(self) -> list[str]:
         """The masks that differ from what the case was made from."""
-        for role in MASKS:
-            node = self._record.node(role)
-            stamp = node and segmentations.stamp(node)
-            if node is None:
-                self._verdicts[role] = None, False
-            elif role not in self._verdicts or self._verdicts[role][0] != stamp:
-                now, then = fingerprint(node), self._record["inputs"].get(role, [])
-                self._verdicts[role] = (
-                    stamp,
-                    len(now) != len(then) or not np.allclose(now, then, rtol=0, atol=0.05),
-                )
-        return [role for role in MASKS if self._verdicts[role][1]]
+        return [role for role in MASKS if _differ(*self._now_and_then(role))]
 
-    def ct_has_moved(self) -> bool:
-        ct, then = self._record.node("ct"), self._record["inputs"].get("ct")
-        return bool(ct and then) and results.has_moved(ct, then)
+    def displacement(self) -> str:
+        """What to tell the user if the case is no longer where its corrections and clicks belong; else empty."""
+        ct, placed = self._record.node("ct"), self._record["inputs"].get("ct")
+        if ct and placed and results.has_moved(ct, placed):
+            return "The CT has been moved since its segments were found; move it back."
+        now, then = self._now_and_then("airways")
+        if _differ(now, then) and not _differ(now[:-3], then[:-3]):
+            return "The airways have been moved since their bronchi were named; move them back."
+        return ""

@@ -96,6 +96,8 @@ class BronchialSegmentsLogic(Logic):
         ct, session = chosen["ct"], self.session
         if ct is None and chosen["airways"] is None:
             raise InputError("Nothing is selected; select a CT, or masks of the airways and the lobes.")
+        if session and session.record["corrections"] and (reason := session.inputs.displacement()):
+            raise InputError(reason)  # corrections are points, which would now lie on other branches
         volume = ct and read_volume(ct, copy=False)
         masks, prints = dict.fromkeys(MASKS), {}
         origin: dict[str, Any] = {"models": {}, "warnings": []}
@@ -180,8 +182,8 @@ class BronchialSegmentsLogic(Logic):
         session = self.session
         if session is None:
             return ""
-        if session.inputs.ct_has_moved():
-            return "The CT has been moved since its segments were found; move it back."
+        if reason := session.inputs.displacement():
+            return reason
         replaced = [
             role for role in _INPUTS if self.state.node(role) not in (None, session.record.node(role))
         ]
@@ -232,7 +234,7 @@ class BronchialSegmentsLogic(Logic):
         }
         if format != "results":
             masks = {kind: mask for kind, mask in case.masks().items() if kind != "lungs"}
-            self.start_job("LungSegToolsLib.tasks:export_masks", masks=masks, format=format, **common)
+            self.start_file_job("LungSegToolsLib.tasks:export_masks", masks=masks, format=format, **common)
             return
         # Planning again takes in a lesion that was edited since.
         plan = session.planner.make(session.case) if record["planned"] and record.node("lesion") else None
@@ -242,7 +244,7 @@ class BronchialSegmentsLogic(Logic):
         def done(_: None) -> None:
             if str(folder) == record["folder"]:
                 record["is_saved"] = True
-            if then:
+            if then and session.node.GetScene():
                 then()
 
-        self.start_job(f"{_TASKS}:export_results", done, case=case, plan=plan, **common)
+        self.start_file_job(f"{_TASKS}:export_results", done, case=case, plan=plan, **common)

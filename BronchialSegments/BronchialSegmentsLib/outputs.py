@@ -79,8 +79,7 @@ class Outputs:
             edited.difference_update(changed_lobes)
             self.unusable.discard(kind)
             if kind not in _kinds(case):
-                if node:
-                    node.GetScene().RemoveNode(node)
+                nodes.remove_nodes(node)
                 continue
             node = own_node(self._record, kind, "vtkMRMLSegmentationNode", title)
             # Only bronchi take clicks in 3D, so that a click passes through the segments around them.

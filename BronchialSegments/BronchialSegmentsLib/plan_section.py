@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from BronchialSegmentsLib.review_section import ReviewSection
 from lungseg.extension.bindings import set_choices
-from lungseg.extension.clicks import ClickPicker, Point
+from lungseg.extension.clicks import Point
 from lungseg.extension.panel import Panel
 from lungseg.extension.status import wait_cursor
 
@@ -33,7 +33,8 @@ def _as_html(plan: "Plan") -> str:
     def row(cells: "tuple[str, ...]", first: str = "td", others: str = "td") -> str:
         tags = [first, *[others] * (len(cells) - 1)]
         parts = (
-            f'<{tag} align="left">{html.escape(cell)}</{tag}>' for tag, cell in zip(tags, cells, strict=True)
+            f'<{tag} align="left" style="padding-right: 6px">{html.escape(cell)}</{tag}>'
+            for tag, cell in zip(tags, cells, strict=True)
         )
         return f"<tr>{''.join(parts)}</tr>"
 
@@ -46,7 +47,6 @@ def _as_html(plan: "Plan") -> str:
 class PlanSection:
     def __init__(self, panel: Panel, review: ReviewSection) -> None:
         self._panel, self._ui, self._logic, self._review = panel, panel.ui, panel.logic, review
-        self.picker = ClickPicker(on_end=panel.request_refresh)
         self._segments: dict[str, str] = {}
         for name, key in _KEYS.items():
             panel.bind(getattr(panel.ui, name), key, self._outdate, self._logic.record)
@@ -57,9 +57,8 @@ class PlanSection:
         ui = self._ui
         ui.planSection.visible = session is not None and bool(session.case.divisions)
         ui.planSection.enabled = not self._logic.busy
-        ui.lesionButton.checked = self.picker.active
+        ui.lesionButton.checked = self._panel.is_picking(ui.lesionButton)
         if session is None:
-            self.picker.cancel()
             return
         lesion, segments = session.record.node("lesion"), {}
         if lesion and lesion.IsA("vtkMRMLSegmentationNode"):
@@ -83,14 +82,12 @@ class PlanSection:
             self._logic.session.planner.outdate()
 
     def _pick_lesion(self) -> None:
-        if self.picker.active:
-            self.picker.cancel()
-            return
-        self.picker.start(lambda points: self._panel.attempt(self._place_lesion, points[0]))
-        self._panel.say("Click the centre of the lesion in a slice view. Esc cancels.")
+        self._panel.pick(
+            self._ui.lesionButton, "Click the centre of the lesion in a slice view.", self._place_lesion
+        )
 
-    def _place_lesion(self, point_ras: Point) -> None:
-        self._logic.session.planner.place_lesion(point_ras)
+    def _place_lesion(self, points: list[Point]) -> None:
+        self._logic.session.planner.place_lesion(points[0])
         self._panel.say("Set the lesion's diameter, then press Plan.")
 
     def _plan(self) -> None:

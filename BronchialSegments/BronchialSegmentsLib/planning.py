@@ -51,8 +51,7 @@ class Planner:
     def outdate(self) -> None:
         """A plan must never be shown for segments or choices other than its own."""
         self._plan = None
-        for node in filter(None, map(self._record.node, PLAN_ROLES)):
-            slicer.mrmlScene.RemoveNode(node)
+        nodes.remove_nodes(*map(self._record.node, PLAN_ROLES))
 
     def place_lesion(self, point_ras: tuple[float, float, float]) -> None:
         node = self._record.node("lesion_point") or self._new_point()

@@ -6,6 +6,8 @@ from typing import Any
 import slicer
 
 from BronchialSegmentsLib.display import OUTPUT_ROLES
+from lungseg.extension.layers import discard_voxels
+from lungseg.extension.nodes import remove_nodes
 from lungseg.extension.state import State
 from LungSegToolsLib.logic import CASE_PART
 
@@ -87,11 +89,9 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
 
 def remove_case(record: State) -> None:
     """Take a case out of the scene, with its CT and masks. A lesion mask that the user made stays."""
-    from lungseg.extension.layers import discard_voxels
-
     ct = record.node("ct")
     own = [*map(record.node, (*OUTPUT_ROLES, "lesion_point", "airways", "lobes")), record.parameter_node]
     for node in filter(None, [*own, ct and ct.GetNodeReference("lungseg.lungs"), ct]):
-        slicer.mrmlScene.RemoveNode(node)
+        remove_nodes(node)
         if node.IsA("vtkMRMLSegmentationNode"):
             discard_voxels(node)

@@ -1,13 +1,16 @@
 """The part of the panel in which names are checked and corrected."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from BronchialSegmentsLib import display
+from BronchialSegmentsLib.changes import describe_change
 from BronchialSegmentsLib.segment_list import SegmentList
 from BronchialSegmentsLib.tools import TOOLS, bronchus_name
+from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
-from lungseg.extension.clicks import ClickPicker, Point
+from lungseg.extension.clicks import Point
 from lungseg.extension.panel import Panel
 from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import BRONCHI, LOBES, TABLES
@@ -20,8 +23,6 @@ class ReviewSection:
     def __init__(self, panel: Panel) -> None:
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
         ui = panel.ui
-        self.picker = ClickPicker(on_end=panel.request_refresh)
-        self._tool: str | None = None
         self._shown: tuple[object, object] = (None, None)
         self.list = SegmentList(
             ui.segmentTree,
@@ -33,10 +34,10 @@ class ReviewSection:
         panel.on_click(ui.nextButton, self._next_doubtful, "J")
         panel.on_click(ui.alternativeButton, self._take_alternative, "A")
         panel.on_click(ui.reviewedButton, self._mark_reviewed, "M")
-        panel.on_click(ui.undoButton, lambda: self._session.undo(), "Ctrl+Z")
-        panel.on_click(ui.redoButton, lambda: self._session.redo(), "Ctrl+Y")
+        panel.on_click(ui.undoButton, self._undo, "Ctrl+Z")
+        panel.on_click(ui.redoButton, lambda: self._change("Redone", self._session.redo), "Ctrl+Y")
         panel.shortcut("Ctrl+Shift+Z", lambda: ui.redoButton.click())
-        panel.on_click(ui.resetButton, lambda: self._session.reset_lobe(self._lobe))
+        panel.on_click(ui.resetButton, lambda: self._change("Reset", self._session.reset_lobe, self._lobe))
         ui.viewBox.connect("activated(int)", lambda _: panel.attempt(self.show_view, ui.viewBox.currentData))
 
     @property
@@ -62,8 +63,6 @@ class ReviewSection:
         ui = self._ui
         ui.reviewSection.visible = session is not None
         ui.reviewSection.enabled = session is not None and not self._logic.busy
-        if session is None or self._logic.busy:
-            self.picker.cancel()
         if session is None:
             self._shown = None, None
             return
@@ -76,8 +75,9 @@ class ReviewSection:
         for name, tool in TOOLS.items():
             button = getattr(ui, name)
             button.enabled = not tool.rows or (selection is not None and selection[0] in tool.rows)
-            button.checked = self.picker.active and self._tool == name
-        ui.undoButton.enabled, ui.redoButton.enabled = bool(record["undo"]), bool(record["redo"])
+            button.checked = self._panel.is_picking(button)
+        ui.undoButton.enabled = bool(record["undo"]) or self._panel.is_picking(ui.drawButton)
+        ui.redoButton.enabled = bool(record["redo"])
         ui.resetButton.enabled = selection is not None and bool(case.corrections)
         ui.reviewedButton.enabled = selection is not None and self._lobe not in case.reviewed
         ui.bordersEditButton.enabled = record.node("segments") is not None
@@ -103,7 +103,7 @@ class ReviewSection:
         from BronchialSegmentsLib.markers import focus_ras
         from lungseg.extension.views import centre_slices
 
-        self.picker.cancel()
+        self._panel.put_tool_down()
         selection, view = self.list.selection, self._logic.state["view"]
         if selection and self._session:
             self.show_view("tree" if view in ("territory", "plan") else view)
@@ -137,15 +137,25 @@ class ReviewSection:
             self._panel.say("Every lobe is reviewed.")
 
     def _toggle_tool(self, name: str) -> None:
-        if self.picker.active and self._tool == name:
-            self.picker.cancel()
-            return
-        self._tool, selection = name, self.list.selection
+        selection = self.list.selection
+        self._check_in_place()
         self.show_view("tree")
-        self.picker.start(
-            partial(self._panel.attempt, self._use_tool, name, selection), curve=name == "drawButton"
+        self._panel.pick(
+            getattr(self._ui, name),
+            TOOLS[name].prompt.format(bronchus_name(selection)),
+            partial(self._use_tool, name, selection),
+            curve=name == "drawButton",
         )
-        self._panel.say(f"{TOOLS[name].prompt.format(bronchus_name(selection))} Esc cancels.")
+
+    def _check_in_place(self) -> None:
+        """A click on a tree that is shown somewhere else would correct another branch."""
+        bronchi = self._session.record.node("bronchi")
+        if reason := self._session.inputs.displacement():
+            raise InputError(reason)
+        if bronchi and bronchi.GetParentTransformNode():
+            raise InputError(
+                "The bronchi are under a transform; remove it in the Data module, and try again."
+            )
 
     def _use_tool(self, name: str, selection: Any, points: list[Point]) -> None:
         if make := TOOLS[name].correction:
@@ -156,17 +166,18 @@ class ReviewSection:
         self.show_view("territory")
         self._panel.say(f"This branch supplies {volume_ml:.0f} mL.")
 
+    def _undo(self) -> None:
+        if not self._panel.is_picking(self._ui.drawButton):
+            self._change("Undone", self._session.undo)
+        elif self._panel.picker.take_back_point():
+            self._panel.say("The last point is taken back; go on clicking, or press Esc.")
+        else:
+            self._panel.put_tool_down()
+
     def _correct(self, *corrections: Any) -> None:
+        self._change("Corrected", self._session.correct, *corrections)
+
+    def _change(self, done: str, action: Callable[..., None], *arguments: Any) -> None:
         before = self._session.case
-        self._session.correct(*corrections)
-        self._panel.say(_changes(before, self._session.case))
-
-
-def _changes(before: Any, after: Any) -> str:
-    """What a correction did, since it may rename more than the branch that was clicked."""
-    moved = [
-        f"{TABLES['segments'][label].key} {volume_ml - before.volumes_ml[label]:+.0f}"
-        for label, volume_ml in after.volumes_ml.items()
-        if abs(volume_ml - before.volumes_ml[label]) >= 0.5
-    ]
-    return f"Corrected: {', '.join(moved)} mL." if moved else "Corrected; no segment's volume changed."
+        action(*arguments)
+        self._panel.say(describe_change(done, before, self._session.case))

@@ -15,7 +15,7 @@ from lungseg.bronchi.case import Case
 from lungseg.bronchi.corrections import Correction, Point, from_json, to_json
 from lungseg.errors import InputError
 from lungseg.export.review_state import is_doubtful
-from lungseg.extension import segmentations
+from lungseg.extension import nodes, segmentations
 from lungseg.imaging.anatomy import LOBES, SEGMENTS
 
 _UNDO_STEPS = 100
@@ -142,8 +142,7 @@ class Session:
         is_correction = case is not self._case and case.scan is self._case.scan
         for name in self._outputs.write(case, changed_lobes, is_correction=is_correction):
             self.notices.append(f'Edits made by hand were replaced; they are kept in "{name}".')
-        if territory := self.record.node("territory"):
-            territory.GetScene().RemoveNode(territory)
+        nodes.remove_nodes(self.record.node("territory"))
         markers.draw_branches(self.record, case)
         if changed_lobes:
             self.planner.outdate()

@@ -51,7 +51,6 @@ class BronchialSegmentsWidget(Panel):
         self.review = ReviewSection(self)
         self.planning = PlanSection(self, self.review)
         self.files = FilesSection(self)
-        self.shortcut("Escape", self._cancel_clicks)
         self._table = MeasuresTable(ui.measuresTable)
         self._measured_case = self._observed = self._earlier_ct = None
 
@@ -66,14 +65,6 @@ class BronchialSegmentsWidget(Panel):
             and self.ui.ctSelector.currentNode() is self.ui.airwaysSelector.currentNode() is None
         ):
             self.attempt(self.logic.select, scans[0], None, state.node("lobes"))
-
-    def exit(self) -> None:
-        self._cancel_clicks()
-        super().exit()
-
-    def _cancel_clicks(self) -> None:
-        self.review.picker.cancel()
-        self.planning.picker.cancel()
 
     def start_from(self, ct: Any) -> None:
         """Go on with a CT that LungSegTools has segmented."""
@@ -103,6 +94,8 @@ class BronchialSegmentsWidget(Panel):
         try:
             session = logic.session
         finally:
+            if session is None or logic.busy:
+                self.put_tool_down()
             for section in (self.review, self.planning, self.files):
                 section.refresh(session)
             self._show_remarks(session)

@@ -1,4 +1,7 @@
-"""Slicer's Segment Editor, cut down to the two segments of a region."""
+"""Slicer's Segment Editor, cut down to the two segments of a region.
+
+Its own keys stay off. They take Esc from the panel, and I would limit painting to a hidden range of grey values.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +43,8 @@ class Editor:
             node.SetSingletonTag(_TAG)
             node.SetSaveWithScene(False)
             node = slicer.mrmlScene.AddNode(node)
+        # The masking section is hidden, so a default from the user's start-up file could not be changed here.
+        node.SetOverwriteMode(node.OverwriteAllSegments)
         self.widget.setMRMLSegmentEditorNode(node)
         return node
 
@@ -80,17 +85,19 @@ class Editor:
         self._take_up(tool)
 
     def take_brush(self, segment_id: str) -> None:
+        """Keep the tool in hand, unless that is none or the eraser."""
         self.widget.setCurrentSegmentID(segment_id)
-        if self.widget.activeEffect() is None:
+        if self._in_hand()[0] in ("", "Erase"):
             self.widget.setActiveEffectByName("Paint")
+
+    def take_eraser(self) -> None:
+        self.widget.setActiveEffectByName("Erase")
 
     def drop_tool(self) -> None:
         self.widget.setActiveEffectByName("")
 
-    def enter(self) -> None:
-        self.widget.installKeyboardShortcuts()
+    def undo(self) -> None:
+        self.widget.undo()
 
-    def exit(self) -> None:
-        self.drop_tool()
-        self.widget.uninstallKeyboardShortcuts()
-        self.widget.removeViewObservations()
+    def redo(self) -> None:
+        self.widget.redo()

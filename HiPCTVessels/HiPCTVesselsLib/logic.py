@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from HiPCTVesselsLib.suggester import Suggester
 from lungseg.errors import InputError
 from lungseg.extension import views
+from lungseg.extension.jobs import Job
 from lungseg.extension.logic import Logic
+from lungseg.extension.nodes import remove_nodes
 from lungseg.imaging.volume import Box, Volume
 from lungseg.vessels import boxes
 from lungseg.vessels.learning.options import Method, Options
@@ -53,6 +55,7 @@ class HiPCTVesselsLogic(Logic):
         self.on_change: Callable[[], None] = lambda: None
         self.on_leaving: Callable[[], None] = lambda: None
         self.suggester = Suggester(self._show_probability, lambda: self.on_change())
+        self._import: Job | None = None
         self._overview_node: Any = None
         self._result_node: Any = None
 
@@ -99,8 +102,7 @@ class HiPCTVesselsLogic(Logic):
     def close(self) -> None:
         """Save the paint and take the project out of the scene."""
         if self.project:
-            from HiPCTVesselsLib.region import remove_nodes
-
+            self.cancel()  # its result would be shown on the next project
             self.set_suggesting(False)
             self._leave_region()
             remove_nodes(self._overview_node, self._result_node)
@@ -221,16 +223,23 @@ class HiPCTVesselsLogic(Logic):
                 self.load_region(box)
 
         self._start(f"{_PROJECTS}:import_labels", imported, location=location, complete=complete)
+        self._import = self.job
+
+    @property
+    def importing(self) -> bool:
+        return self._import is not None and self._import.running
 
     def train(self, on_done: Callable[[str], object] | None = None) -> None:
         options = Options(method=Method(self.state["method"]), minutes=self.state["minutes"])
         self._start(f"{_TASKS}:train", on_done, options=options, go_on=self.state["go_on"])
 
-    def predict(self) -> None:
+    def predict(self, on_done: Callable[[], object] = lambda: None) -> None:
+        def show(mask: Volume) -> None:
+            self._show_result(mask)
+            on_done()
+
         scheduler = self.state["scheduler"].strip() or None
-        self._start(
-            f"{_TASKS}:predict", self._show_result, threshold=self.state["threshold"], scheduler=scheduler
-        )
+        self._start(f"{_TASKS}:predict", show, threshold=self.state["threshold"], scheduler=scheduler)
 
     def measure(self) -> None:
         from lungseg.vessels.stores.source import parse_voxel
@@ -268,7 +277,11 @@ class HiPCTVesselsLogic(Logic):
 
     def _in_view(self) -> np.ndarray:
         region, name = self._current(), self.state["view"]
-        return region.in_view(self._slice_node(name)) if name else np.ones(region.grid.shape, bool)
+        if not name:
+            return np.ones(region.grid.shape, bool)
+        if not self._slice_node(name).IsViewVisibleInLayout():
+            raise InputError(f"The {name} view is not on the screen; choose one that is, beside All in view.")
+        return region.in_view(self._slice_node(name))
 
     def _fill(self, where: np.ndarray, label: int) -> None:
         from lungseg.vessels.annotation.editing import filled
@@ -308,12 +321,13 @@ class HiPCTVesselsLogic(Logic):
             self._result_node.GetDisplayNode().SetVisibility2D(self.region is None)
 
     def _show_result(self, mask: Volume) -> None:
-        from HiPCTVesselsLib.region import VESSEL_LOOK, remove_nodes, unsaved
+        from HiPCTVesselsLib.region import VESSEL_LOOK, unsaved
         from lungseg.extension.segmentations import add_segmentation
 
         remove_nodes(self._result_node)
         self._result_node = unsaved(add_segmentation(mask, "Vessels (overview)", "vessels", {1: VESSEL_LOOK}))
         self.summary = {}
-        views.frame_in_3d(*mask.grid.bounds_ras())
+        low, high = mask.grid.bounds_ras()
+        views.frame_in_3d(low - (high - low) / 8, high + (high - low) / 8)  # vessels reach into the corners
         if self.region:
             self.load_region(self.region.box)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import slicer
 
-from lungseg.extension import nodes, segmentations
+from lungseg.extension import layers, nodes, segmentations
+from lungseg.extension.nodes import remove_nodes
 from lungseg.imaging.volume import Box, Volume
 from lungseg.vessels.cleanup import entropy, without_specks
 from lungseg.vessels.labels import BACKGROUND, UNKNOWN, VESSEL
@@ -36,15 +37,6 @@ def add_grey_volume(volume: Volume, name: str, levels: GreyLevels) -> Any:
     return node
 
 
-def remove_nodes(*found: Any) -> None:
-    for node in found:
-        if node is not None and node.GetScene() is not None:
-            display = node.GetDisplayNode()
-            slicer.mrmlScene.RemoveNode(node)
-            if display is not None and display.GetScene() is not None:
-                slicer.mrmlScene.RemoveNode(display)
-
-
 class Region:
     """`labels` is the paint as it was last saved, and `suggested` never covers it."""
 
@@ -67,10 +59,25 @@ class Region:
         return unsaved(node)
 
     @property
+    def own_nodes(self) -> tuple[Any, ...]:
+        return self.image_node, self.suggestion_node, self.paint_node
+
+    @property
     def intact(self) -> bool:
-        """Whether the user has deleted none of its nodes or segments."""
-        own = self.image_node, self.suggestion_node, self.paint_node
-        return all(node.GetScene() is not None for node in own) and len(self._segments()) == len(_PAINT_LOOKS)
+        """Whether the user has deleted or moved none of its nodes or segments."""
+        return (
+            all(node.GetScene() and not node.GetParentTransformNode() for node in self.own_nodes)
+            and len(self._segments()) == len(_PAINT_LOOKS)
+            and all(map(self._is_in_place, self.own_nodes))
+        )
+
+    def _is_in_place(self, node: Any) -> bool:
+        """False once a transform has been hardened into it."""
+        if node is self.image_node:
+            grid = nodes.read_volume(node, copy=False).grid
+        else:
+            grid = segmentations.reference_grid(node)
+        return grid is not None and layers.place_on(grid, self.grid) == layers.whole(self.grid)
 
     def _segments(self) -> dict[str, int]:
         return segmentations.tagged_segments(self.paint_node, PAINT)
@@ -80,6 +87,8 @@ class Region:
 
     def save(self) -> bool:
         """Write new strokes to the store; returns whether there were any. Deleting a segment erases nothing."""
+        if not self._is_in_place(self.paint_node):
+            return False
         # Paint belongs to voxels of the volume, wherever a transform shows them.
         parent = self.paint_node.GetTransformNodeID()
         if parent:

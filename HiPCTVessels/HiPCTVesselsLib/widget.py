@@ -12,7 +12,7 @@ from HiPCTVesselsLib.editor import Editor
 from HiPCTVesselsLib.logic import HiPCTVesselsLogic
 from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
-from lungseg.extension.clicks import ClickPicker
+from lungseg.extension.clicks import Point
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements, missing_requirements
 from lungseg.vessels import boxes
@@ -29,8 +29,6 @@ class HiPCTVesselsWidget(Panel):
     def wire(self) -> None:
         ui, logic = self.ui, self.logic
         self.editor = Editor(ui.editorArea)
-        self.picker = ClickPicker(self.request_refresh)
-        self._picking: Any = None
         self._on_done: Callable[[], None] | None = None
         self._shown: tuple[Any, Any] = (None, None)
         self._save_timer = self.timer(self._save_strokes, SAVE_DELAY_MS)
@@ -69,8 +67,12 @@ class HiPCTVesselsWidget(Panel):
         self.on_click(ui.goButton, lambda: logic.go_to([ui.zBox.value, ui.yBox.value, ui.xBox.value]))
         ui.paintedBox.connect("activated(int)", lambda _: self.attempt(self._revisit))
         self.on_click(ui.doneButton, self._finish_region)
-        self.on_click(ui.vesselButton, lambda: self._take_brush(VESSEL))
-        self.on_click(ui.backgroundButton, lambda: self._take_brush(BACKGROUND))
+        self.on_click(ui.vesselButton, lambda: self._take_brush(VESSEL), "1")
+        self.on_click(ui.backgroundButton, lambda: self._take_brush(BACKGROUND), "2")
+        self.shortcut("3", self.editor.take_eraser)
+        self.shortcut("Ctrl+Z", self.editor.undo)
+        for keys in ("Ctrl+Y", "Ctrl+Shift+Z"):
+            self.shortcut(keys, self.editor.redo)
         self.on_click(ui.interpolateButton, lambda: self._edit(logic.interpolate))
         self.on_click(ui.suggestButton, self._toggle_suggesting)
         self.on_click(ui.acceptButton, lambda: self._toggle_judging(ui.acceptButton, VESSEL), "A")
@@ -78,18 +80,16 @@ class HiPCTVesselsWidget(Panel):
         self.on_click(ui.acceptAllButton, lambda: self._edit(logic.judge_in_view, VESSEL))
         self.on_click(ui.rejectAllButton, lambda: self._edit(logic.judge_in_view, BACKGROUND))
         self.on_click(ui.completeButton, lambda: self._edit(logic.complete_view, BACKGROUND))
-        self.on_click(ui.trainButton, lambda: self._run(lambda: logic.train(self.say)))
-        self.on_click(ui.predictButton, lambda: self._run(logic.predict))
+        self.on_click(ui.trainButton, lambda: self._run(lambda: logic.train(self._on_trained)))
+        self.on_click(ui.predictButton, lambda: self._run(lambda: logic.predict(self._on_predicted)))
         self.on_click(ui.measureButton, lambda: self._run(logic.measure))
         self.on_click(ui.showFolderButton, self._show_folder)
 
-    def enter(self) -> None:
-        super().enter()
-        self.editor.enter()
+    def put_tool_down(self) -> None:
+        super().put_tool_down()
+        self.editor.drop_tool()
 
     def exit(self) -> None:
-        self.picker.cancel()
-        self.editor.exit()
         self._guarded(self.logic.save_paint)
         self.logic.set_suggesting(False)
         super().exit()
@@ -98,7 +98,7 @@ class HiPCTVesselsWidget(Panel):
         self._save_timer.stop()
         self._guarded(self.logic.save_paint)
         self.logic.suggester.stop(wait=True)
-        self.editor.exit()
+        self.editor.drop_tool()
         super().cleanup()
 
     def open_region(
@@ -143,7 +143,8 @@ class HiPCTVesselsWidget(Panel):
         ui.openButton.enabled = idle and bool(logic.state["image"].strip())
         ui.importButton.enabled = idle and project is not None
         ui.volumeLabel.text = texts.about_volume(logic.image) if project else texts.START
-        ui.regionSection.enabled = ui.wholeSection.enabled = project is not None
+        ui.regionSection.enabled = project is not None and not logic.importing
+        ui.wholeSection.enabled = project is not None
         ui.paintSection.enabled = ui.suggestSection.enabled = region is not None
         ui.regionLabel.text = texts.about_region(region) if project else ""
         ui.doneButton.visible = self._on_done is not None and region is not None
@@ -160,7 +161,7 @@ class HiPCTVesselsWidget(Panel):
             widget.enabled = has_overlay
         ui.completeButton.enabled = bool(logic.state["view"])
         for button in (ui.pickButton, ui.acceptButton, ui.rejectButton):
-            button.checked = self.picker.active and self._picking == button.objectName
+            button.checked = self.is_picking(button)
         has_model = project is not None and project.model.exists()
         ui.trainButton.enabled, ui.goOnBox.enabled = idle, has_model
         ui.predictButton.enabled = idle and has_model
@@ -171,7 +172,7 @@ class HiPCTVesselsWidget(Panel):
         )
 
     def _follow_scene(self) -> None:
-        """Come back to the place that a loaded scene names, and put back nodes that the user deleted."""
+        """Come back to the place that a loaded scene names, and put back nodes that the user deleted or moved."""
         logic, state = self.logic, self.logic.state
         folder, region = state["open_folder"], state["open_region"]
         if folder and (logic.project is None or logic.project.folder != Path(folder)):
@@ -208,6 +209,8 @@ class HiPCTVesselsWidget(Panel):
             self.addObserver(
                 logic.region.paint_node, slicer.vtkMRMLDisplayableNode.DisplayModifiedEvent, self._on_stroke
             )
+            for node in logic.region.own_nodes:
+                self.addObserver(node, node.TransformModifiedEvent, self._on_stroke)
 
     def _on_stroke(self, *_: Any) -> None:
         self._save_timer.start()
@@ -217,7 +220,6 @@ class HiPCTVesselsWidget(Panel):
         self.request_refresh()
 
     def _on_scene_closing(self, *_: Any) -> None:
-        self.picker.cancel()
         self._on_done = None
         self._guarded(self.logic.close)
 
@@ -258,18 +260,14 @@ class HiPCTVesselsWidget(Panel):
                 path, complete=slicer.util.confirmYesNoDisplay(texts.IMPORT_QUESTION, "HiPCTVessels")
             )
 
-    def _pick(self, button: Any, on_point: Callable[[Sequence[float]], None]) -> None:
-        """Wait for a click or, if `button` is waiting for one already, stop."""
-        if self.picker.active and self._picking == button.objectName:
-            self.picker.cancel()
-            return
-        self.editor.drop_tool()
-        self._picking = button.objectName
-        self.picker.start(lambda points: self.attempt(on_point, points[0]))
-
     def _pick_region(self) -> None:
-        self.logic.show_overview()
-        self._pick(self.ui.pickButton, lambda point: self.logic.go_to(self.logic.image.grid.to_index(point)))
+        logic = self.logic
+        logic.show_overview()
+        self.pick(
+            self.ui.pickButton,
+            "Click the middle of the region in a slice view.",
+            lambda points: logic.go_to(logic.image.grid.to_index(points[0])),
+        )
 
     def _revisit(self) -> None:
         if text := self.ui.paintedBox.currentData:
@@ -291,13 +289,13 @@ class HiPCTVesselsWidget(Panel):
             action(*arguments)
 
     def _toggle_judging(self, button: Any, label: int) -> None:
-        def judge(point: Sequence[float]) -> None:
+        def judge(points: list[Point]) -> None:
             try:
-                self._edit(self.logic.judge_at, point, label)
+                self._edit(self.logic.judge_at, points[0], label)
             finally:
-                self._toggle_judging(button, label)
+                self.pick(button, "", judge)
 
-        self._pick(button, judge)
+        self.pick(button, f"Click each yellow vessel to {button.text.lower()}.", judge)
 
     def _toggle_suggesting(self) -> None:
         if not self.logic.suggesting:
@@ -314,6 +312,14 @@ class HiPCTVesselsWidget(Panel):
         self.picker.cancel()
         ensure_requirements(*(name for name, needed in extras.items() if needed))
         action()
+
+    def _on_trained(self, summary: str) -> None:
+        self.say(f"Trained {summary}. Press Segment to apply it to the whole volume.")
+
+    def _on_predicted(self) -> None:
+        self.say(
+            "The volume is segmented, and the 3D view shows it coarsely. Press Measure, or correct and train again."
+        )
 
     def _show_folder(self) -> None:
         if self.logic.project:

@@ -68,7 +68,8 @@ class ExportControls:
         folder = choose_folder(self._panel, "Export into a folder")
         if folder is None:
             return
-        question = f"{folder} holds an earlier export, perhaps of another patient. Replace it?"
+        # Slicer logs every question, and folders are often named after patients.
+        question = "That folder holds an earlier export, perhaps of another patient. Replace it?"
         is_taken = any(any(folder.glob(pattern)) for pattern in _EARLIER[format])
         if not is_taken or slicer.util.confirmOkCancelDisplay(question, "LungSegTools"):
             self._export(folder, format)

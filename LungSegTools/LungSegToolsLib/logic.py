@@ -131,6 +131,8 @@ class LungSegToolsLogic(Logic):
         }
         if format == "results":
             models = {stage: name for origin in self._origins() for stage, name in origin["models"].items()}
-            self.start_job(f"{_TASKS}:export_results", models=models, warnings=self.warnings, **arguments)
+            self.start_file_job(
+                f"{_TASKS}:export_results", models=models, warnings=self.warnings, **arguments
+            )
         else:
-            self.start_job(f"{_TASKS}:export_masks", format=format, **arguments)
+            self.start_file_job(f"{_TASKS}:export_masks", format=format, **arguments)

@@ -359,7 +359,7 @@ def test_deleted_nodes_and_a_closed_scene_leave_a_usable_panel(app, panel):
     assert len(panel.logic.session.case.corrections) == 1
     app.type("C")
     app.close_scene()
-    assert not panel.review.picker.active
+    assert not panel.picker.active
     assert not panel.ui.reviewSection.visible
     assert panel.ui.hintLabel.visible
 

@@ -34,6 +34,7 @@ _LOGICS = {
 @stand_in
 class qSlicerModuleManager(QtCore.QObject):
     def module(self, name):
+        self.load(name)  # Slicer loads every module at its start; here the driver does so on demand
         return getattr(slicer.modules, name.lower(), None)
 
 

@@ -48,7 +48,8 @@ class Driver:
         slicer.util.confirmOkCancelDisplay = slicer.util.confirmYesNoDisplay = ask
         for name in ("errorDisplay", "warningDisplay", "infoDisplay"):
             setattr(slicer.util, name, lambda text, *_, **__: self.questions.append(text))
-        slicer.util.selectModule = self.open
+        slicer.util.selectModule = lambda name: name == self.selected or self.open(name)
+        unwrap(slicer.app.moduleManager()).load = lambda name: name in self._files and self.load(name)
         dialog = QtWidgets.QFileDialog
         dialog.getExistingDirectory = choose
         dialog.getOpenFileName = dialog.getSaveFileName = lambda *arguments: (choose(*arguments), "")
@@ -114,6 +115,12 @@ class Driver:
         """Press a key combination, such as "Ctrl+Z"."""
         self._window.activateWindow()
         self.settle()
+        rivals = [
+            s
+            for s in self._window.findChildren(QtGui.QShortcut)
+            if s.isEnabled() and s.key() == QtGui.QKeySequence(keys)
+        ]
+        assert len(rivals) < 2, f"{keys} is bound twice, and Qt would activate neither"
         QtTest.QTest.keySequence(self._window, QtGui.QKeySequence(keys))
         self.settle()
 

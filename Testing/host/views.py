@@ -35,6 +35,9 @@ class View(QtWidgets.QWidget):
         self.managers = slicer.vtkMRMLDisplayableManagerGroup()
         self.managers.Initialize(factory, self.renderer)
         self.managers.SetMRMLDisplayableNode(node)
+        # Slicer draws a view again only when one of its displayable managers asks for that.
+        self.is_up_to_date = False
+        self.managers.AddObserver("UpdateEvent", lambda *_: setattr(self, "is_up_to_date", False))
         style.SetDisplayableManagers(self.managers)
         style.SetInteractor(self.events)
 
@@ -46,6 +49,7 @@ class View(QtWidgets.QWidget):
 
     def forceRender(self):
         self.gl_window.Render()
+        self.is_up_to_date = True
 
     def picture(self, width=400, height=400):
         """What the view shows, as an RGB array."""

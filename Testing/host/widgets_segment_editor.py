@@ -1,10 +1,10 @@
 """A stand-in for the Segment Editor's widget, around Slicer's real editing logic and undo history."""
 
 import slicer
-from PySide6 import QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 from host.stand_ins import stand_in, stored
-from host.widgets_mrml import qMRMLWidget
+from host.widgets_mrml import qMRMLNodeComboBox, qMRMLWidget
 
 
 @stand_in
@@ -15,7 +15,12 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
         super().__init__(parent)
         self._logic = slicer.vtkSlicerSegmentEditorLogic()
         self._logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
-        self._node, self._effects, self.has_shortcuts = None, [], False
+        self._node, self._effects = None, []
+        # The real one keeps its selector when that is hidden, and so takes up segmentations by itself.
+        self._selector = qMRMLNodeComboBox(self)
+        self._selector.hide()
+        self._selector.setProperty("nodeTypes", ["vtkMRMLSegmentationNode"])
+        self._selector.currentNodeChanged.connect(self._on_selected)
         self._label = QtWidgets.QLabel(
             frameShape=QtWidgets.QFrame.Shape.StyledPanel, wordWrap=True, margin=12
         )
@@ -33,6 +38,12 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
         super().setMRMLScene(scene)
         self._logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         self._logic.SetMRMLScene(scene)
+        with QtCore.QSignalBlocker(self._selector):
+            self._selector.setMRMLScene(scene)
+
+    def _on_selected(self, node):
+        if not self._scene.IsBatchProcessing():
+            self.setSegmentationNode(node)
 
     def setMRMLSegmentEditorNode(self, node):
         if node is not self._node:
@@ -49,12 +60,14 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
     def setSegmentationNode(self, node):
         if node is not self._logic.GetSegmentationNode():
             self._logic.SetSegmentationNode(node)
+            self._selector.setCurrentNode(node)
             self.setActiveEffectByName("")
             if node is not None:
                 self._logic.SelectFirstSegment(False)
 
     def setSourceVolumeNode(self, node):
-        self._logic.SetSourceVolumeNode(node)
+        if self._logic.GetSegmentationNode():  # the real one ignores the call otherwise
+            self._logic.SetSourceVolumeNode(node)
 
     def setCurrentSegmentID(self, segment_id):
         self._logic.SetCurrentSegmentID(segment_id)
@@ -79,15 +92,6 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
 
     def redo(self):
         self._logic.Redo()
-
-    def installKeyboardShortcuts(self):
-        self.has_shortcuts = True
-
-    def uninstallKeyboardShortcuts(self):
-        self.has_shortcuts = False
-
-    def removeViewObservations(self):
-        """The stand-in's brush does not watch the views."""
 
     def stroke(self, mask):
         """For tests: apply the active brush to a boolean array on the source volume's grid, as its effect does."""

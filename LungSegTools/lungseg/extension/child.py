@@ -15,6 +15,7 @@ from typing import Any
 
 from lungseg import progress
 from lungseg.errors import InputError, explain_os_error
+from lungseg.files import atomic_path
 
 # Both pickles are written by this program, in a private temporary folder.
 REQUEST, RESULT, CANCEL = "request.pickle", "result.pickle", "cancel"
@@ -54,6 +55,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError) or "out of memory" in str(error):
         return "There is not enough memory; close other data and programs, or crop the image."
+    if isinstance(error, ModuleNotFoundError):
+        return f"The Python package {error.name} is missing; start a calculation and accept the installation."
     if isinstance(error, OSError):
         return explain_os_error(error)
     return f"Unexpected {type(error).__name__}: {error}. The details are in Slicer's error log."
@@ -67,7 +70,7 @@ def main(folder: Path) -> int:
             task, arguments = pickle.load(file)
         with progress.listening(lambda text, fraction: _send(text=text, fraction=fraction)):
             result = pkgutil.resolve_name(task)(**arguments)
-        with (folder / RESULT).open("wb") as file:
+        with atomic_path(folder / RESULT) as staged, staged.open("wb") as file:
             pickle.dump(result, file, protocol=5)
     except KeyboardInterrupt:
         return 1

@@ -6,6 +6,8 @@ from typing import Any
 import qt
 import slicer
 
+from lungseg.extension.nodes import remove_nodes
+
 Point = tuple[float, float, float]
 
 
@@ -66,6 +68,13 @@ class ClickPicker:
         finally:
             self._on_end()
 
+    def take_back_point(self) -> bool:
+        """Remove the latest point of a curve; returns whether there was one."""
+        placed = self._placed(self._node) if self.active else []
+        if placed:
+            self._node.RemoveNthControlPoint(placed[-1])
+        return bool(placed)
+
     def cancel(self) -> None:
         if self.active:
             self._release()
@@ -86,10 +95,12 @@ class ClickPicker:
         interaction.SetPlaceModePersistence(self._was_persistent)
         if node.GetScene() is None:
             return []
-        points = [
-            tuple(node.GetNthControlPointPositionWorld(n))
-            for n in range(node.GetNumberOfControlPoints())
-            if node.GetNthControlPointPositionStatus(n) == node.PositionDefined
-        ]
-        slicer.mrmlScene.RemoveNode(node)
+        points = [tuple(node.GetNthControlPointPositionWorld(n)) for n in self._placed(node)]
+        remove_nodes(node)
         return points
+
+    @staticmethod
+    def _placed(node: Any) -> list[int]:
+        """Without the point that follows the mouse."""
+        numbers = range(node.GetNumberOfControlPoints())
+        return [n for n in numbers if node.GetNthControlPointPositionStatus(n) == node.PositionDefined]

@@ -36,6 +36,7 @@ def _environment(task: str) -> Any:
     inherited = filter(None, [environment.value("PYTHONPATH")])
     environment.insert("PYTHONPATH", os.pathsep.join([*dict.fromkeys(folders), *inherited]))
     environment.insert("PYTHONIOENCODING", "utf-8")
+    environment.insert("PYTHONSAFEPATH", "1")  # or a script in Slicer's working folder could hide a package
     return environment
 
 
@@ -43,7 +44,8 @@ class Job:
     """One call of `task`, named as "package.module:function", which starts at once.
 
     Arguments and result may be anything that pickles. `on_change` is called with the job whenever its
-    progress moves, and a last time when it has ended. Closing the scene cancels it.
+    progress moves, and a last time when it has ended. Closing the scene cancels it, unless
+    `needs_scene` has been set to False.
     """
 
     def __init__(self, task: str, arguments: Mapping[str, Any], on_change: Callable[["Job"], None]) -> None:
@@ -53,6 +55,7 @@ class Job:
         self.stage, self.fraction = "Starting", 0.0
         self.notes: list[str] = []
         self.running, self.cancelled = True, False
+        self.needs_scene = True
         self.result: Any = None
         self.error: str | None = None
         self._on_change = on_change
@@ -66,7 +69,9 @@ class Job:
             pickle.dump((task, dict(arguments)), file, protocol=5)
 
         scene = slicer.mrmlScene
-        self._scene_observer = scene.AddObserver(scene.StartCloseEvent, lambda *_: self.cancel())
+        self._scene_observer = scene.AddObserver(
+            scene.StartCloseEvent, lambda *_: self.needs_scene and self.cancel()
+        )
         self._process = qt.QProcess()
         self._process.setProcessEnvironment(_environment(task))
         self._process.setProcessChannelMode(qt.QProcess.MergedChannels)
@@ -111,10 +116,11 @@ class Job:
             self.stage, self.fraction = message["text"], message["fraction"]
         self._on_change(self)
 
-    def _end(self, exit_code: int, exit_status: int) -> None:
+    def _end(self, *_: int) -> None:
         try:
             self._read()
-            if exit_code == 0 and exit_status == qt.QProcess.NormalExit and not self.cancelled:
+            # Not the exit code: an interpreter can crash while it unloads its libraries, with all the work done.
+            if (self._folder / child.RESULT).exists() and not self.cancelled:
                 with (self._folder / child.RESULT).open("rb") as file:
                     self.result = pickle.load(file)
             elif not self.cancelled:

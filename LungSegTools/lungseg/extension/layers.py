@@ -35,6 +35,10 @@ def is_empty(box: Box) -> bool:
     return any(part.stop <= part.start for part in box)
 
 
+def whole(grid: Grid) -> Box:
+    return tuple(slice(0, n) for n in grid.shape)
+
+
 def around(*boxes: Box) -> Box:
     """The smallest box that holds these; the first voxel if all are empty."""
     filled = [box for box in boxes if not is_empty(box)] or [(slice(0, 1),) * 3]
@@ -52,7 +56,8 @@ def within(inner: Box, outer: Box) -> Box:
 def place_on(layer: Grid, grid: Grid) -> Box | None:
     """Where a layer lies on `grid`, which it may overhang; None if it has another lattice."""
     start = grid.to_index(layer.to_ras((0, 0, 0)))
-    same_steps = np.allclose(layer.index_to_ras[:3, :3], grid.index_to_ras[:3, :3], atol=1e-5)
+    steps = np.linalg.solve(grid.index_to_ras[:3, :3], layer.index_to_ras[:3, :3])
+    same_steps = np.allclose(steps, np.eye(3), atol=2e-5)
     if not (same_steps and np.allclose(start, np.rint(start), atol=0.01)):
         return None
     return tuple(slice(round(at), round(at) + n) for at, n in zip(start, layer.shape, strict=True))
@@ -70,7 +75,7 @@ def values_on(layer: Volume, grid: Grid) -> tuple[np.ndarray, Box]:
 
     place = place_on(layer.grid, grid)
     if place is None:
-        return resample(layer, grid).array, tuple(slice(0, n) for n in grid.shape)
+        return resample(layer, grid).array, whole(grid)
     box = _clipped(place, grid)
     return layer.array[box if is_empty(box) else within(box, place)], box
 

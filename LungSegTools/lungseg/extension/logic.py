@@ -32,7 +32,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def start_job(
         self, task: str, on_done: Callable[[Any], object] | None = None, /, **arguments: Any
-    ) -> None:
+    ) -> Job:
         """Call "package.module:function" in a child process, and then `on_done` here with its result."""
         if self.busy:
             raise InputError("Another calculation is running; wait for it or cancel it.")
@@ -52,6 +52,13 @@ class Logic(ScriptedLoadableModuleLogic):
         if self._previous_job:
             self._previous_job.result = None
         self._announce(self.job)
+        return self.job
+
+    def start_file_job(
+        self, task: str, on_done: Callable[[Any], object] | None = None, /, **arguments: Any
+    ) -> None:
+        """`start_job` for work whose result is on disk. It goes on when the scene is closed."""
+        self.start_job(task, on_done, **arguments).needs_scene = False
 
     def _announce(self, job: Job) -> None:
         for listener in self.job_listeners:

@@ -37,19 +37,26 @@ def to_image(volume: Volume) -> Any:
     return image
 
 
-def in_world(volume: Volume, node: Any, *, linear: bool = False) -> Volume:
-    """`volume`, which is in the coordinates of `node`, with the node's parent transforms applied."""
+def grid_in_world(grid: Grid, node: Any) -> Grid | None:
+    """`grid`, which is in the coordinates of `node`, under the node's parent transforms; None if they warp it."""
     parent = node.GetParentTransformNode()
     if parent is None:
-        return volume
-    if parent.IsTransformToWorldLinear():
-        to_world = slicer.util.arrayFromTransformMatrix(parent, toWorld=True)
-        return Volume(volume.array, Grid(volume.grid.shape, to_world @ volume.grid.index_to_ras))
+        return grid
+    if not parent.IsTransformToWorldLinear():
+        return None
+    return Grid(grid.shape, slicer.util.arrayFromTransformMatrix(parent, toWorld=True) @ grid.index_to_ras)
+
+
+def in_world(volume: Volume, node: Any, *, is_mask: bool = True) -> Volume:
+    """`volume`, which is in the coordinates of `node`, with the node's parent transforms applied."""
+    if grid := grid_in_world(volume.grid, node):
+        return Volume(volume.array, grid)
     # A warp, such as the one that Slicer's DICOM reader adds for gantry tilt or uneven slices.
+    # Nearest voxels keep the scan's own values: blending them would lower its noise, and with that LAA-950.
     warp, image = vtk.vtkGeneralTransform(), to_image(volume)
-    parent.GetTransformToWorld(warp)
-    outside = [float(volume.array.min()) if linear else 0.0] * 4
-    slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, warp, False, False, linear, outside)
+    node.GetParentTransformNode().GetTransformToWorld(warp)
+    outside = [0.0 if is_mask else float(volume.array.min())] * 4
+    slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, warp, False, False, False, outside)
     warped = image_voxels(image)
     return warped.like(warped.array.copy())
 
@@ -65,7 +72,7 @@ def read_volume(node: Any, *, copy: bool = True) -> Volume:
     node.GetIJKToRASMatrix(matrix)
     array = slicer.util.arrayFromVolume(node)
     volume = Volume.from_ijk(array.copy() if copy else array, slicer.util.arrayFromVTKMatrix(matrix))
-    return in_world(volume, node, linear=not node.IsA("vtkMRMLLabelMapVolumeNode"))
+    return in_world(volume, node, is_mask=node.IsA("vtkMRMLLabelMapVolumeNode"))
 
 
 def write_volume(volume: Volume, node: Any) -> None:
@@ -87,3 +94,13 @@ def add_volume(volume: Volume, name: str, class_name: str = "vtkMRMLScalarVolume
     node = add_node(class_name, name)
     write_volume(volume, node)
     return node
+
+
+def remove_nodes(*found: Any) -> None:
+    """Take nodes out of the scene, if they are in it. Display nodes go first, or a markup stays in the views."""
+    for node in found:
+        if node is None or node.GetScene() is None:
+            continue
+        helpers = [node.GetDisplayNode(), node.GetStorageNode()] if node.IsA("vtkMRMLDisplayableNode") else []
+        for part in filter(None, [*helpers, node]):
+            slicer.mrmlScene.RemoveNode(part)

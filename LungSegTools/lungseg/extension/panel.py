@@ -10,6 +10,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from lungseg.errors import InputError
 from lungseg.extension.bindings import Binding, bind
 from lungseg.extension.child import explain
+from lungseg.extension.clicks import ClickPicker, Point
 from lungseg.extension.jobs import Job
 from lungseg.extension.segmentations import discard_own_voxels
 from lungseg.extension.state import State
@@ -17,6 +18,7 @@ from lungseg.extension.status import StatusStrip
 
 # Other observers of a closing scene may still want to save its segmentations.
 _AFTER_ALL_OTHERS = -1e6
+_ECHO_MS = 10_000
 
 
 class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
@@ -41,6 +43,8 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self._shortcuts: list[Any] = []
         self._widgets_are_stale = self._is_removing = False
         self._refresh_timer = self.timer(self._refresh_now)
+        self.picker = ClickPicker(self._on_picking_ended)
+        self._picking, self._prompt, self._complaint = "", "", ""
 
         form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.layout.addWidget(form)
@@ -62,19 +66,24 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._before_removal)
         self.addObserver(scene, scene.NodeRemovedEvent, self._after_removal)
         self._observed_state = None
+        self.shortcut("Escape", self._on_escape)
         self.wire()
         self.request_refresh()  # a reloaded module is not entered again
 
     def enter(self) -> None:
         for shortcut in self._shortcuts:
             shortcut.enabled = True
+        if self.status.text == self._complaint:
+            self.say("")  # its cause may have been dealt with in another module
         self._refresh_now()
 
     def exit(self) -> None:
+        self.put_tool_down()
         for shortcut in self._shortcuts:
             shortcut.enabled = False
 
     def cleanup(self) -> None:
+        self.picker.cancel()
         self.removeObservers()
         self.logic.job_listeners.clear()
         self.logic.cancel()
@@ -88,8 +97,12 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
     def say(self, text: str, *, error: bool = False) -> None:
         """Show a message until the next action."""
         self.status.say(text, error=error)
-        if error:
-            slicer.util.showStatusMessage(text, 10_000)  # the strip may be scrolled out of sight
+        self._echo(text.partition("\n")[0])
+
+    def _echo(self, text: str) -> None:
+        """The strip may be scrolled out of sight."""
+        if self.parent.isEntered or text:
+            slicer.util.showStatusMessage(text, _ECHO_MS)
 
     def attempt(self, action: Callable[..., object], *arguments: Any) -> None:
         """Do what the user asked. A failure becomes a message; only a bug also reaches Slicer's log."""
@@ -112,6 +125,35 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             self._add_shortcut(keys, lambda: button.click())
             shown = qt.QKeySequence(keys).toString(qt.QKeySequence.NativeText)
             button.toolTip = f"{button.toolTip or button.text} ({shown})"
+
+    def pick(
+        self, button: Any, prompt: str, on_points: Callable[[list[Point]], object], *, curve: bool = False
+    ) -> None:
+        """Wait for a click or a curve and attempt `on_points`; if `button` is waiting already, stop instead."""
+        was_waiting = self.is_picking(button)
+        self.put_tool_down()
+        if not was_waiting:
+            self.picker.start(lambda points: self.attempt(on_points, points), curve=curve)
+            self._picking, self._prompt = button.objectName, prompt and f"{prompt} Esc cancels."
+            if prompt:
+                self.say(self._prompt)
+
+    def is_picking(self, button: Any) -> bool:
+        return self.picker.active and self._picking == button.objectName
+
+    def put_tool_down(self) -> None:
+        """Give the mouse back to the views."""
+        self.picker.cancel()
+
+    def _on_escape(self) -> None:
+        self.put_tool_down()
+        # The views do not get a key that is a shortcut, and the user may be placing a markup of their own.
+        slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+
+    def _on_picking_ended(self) -> None:
+        if self.status.text == self._prompt and not self.picker.active:
+            self.say("")
+        self.request_refresh()
 
     def shortcut(self, keys: str, action: Callable[[], object]) -> None:
         """Attempt `action` on a key combination such as "Ctrl+Z", while this module is the open one."""
@@ -160,6 +202,7 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
     def _on_scene_replaced(self, *_: Any) -> None:
         # Node selectors jump to whatever node arrives first, which must not overwrite the saved choice.
         self._widgets_are_stale = True
+        self.picker.cancel()
         self.say("")
 
     def _before_removal(self, *_: Any) -> None:
@@ -183,11 +226,15 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
                 self._guarded(binding.show)
         finally:
             self._widgets_are_stale = False
+        said = self.status.text
         self._guarded(self.refresh)
+        if self.status.is_error and self.status.text != said:
+            self._complaint = self.status.text
 
     def _show_job(self, job: Job) -> None:
         self.status.show_job(self.logic.job)
         if job.running:
+            self._echo(f"{job.stage} {job.fraction:.0%}" if job.fraction else job.stage)
             if job.notes:
                 self.say("\n".join(job.notes[-3:]))
             return
@@ -195,4 +242,6 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
             self.say(job.error, error=True)
         elif job.cancelled:
             self.say("Cancelled.")
+        else:
+            self._echo(self.status.text.partition("\n")[0])
         self.request_refresh()

@@ -41,16 +41,19 @@ def segment_id(node: Any, kind: str, label: int) -> str | None:
     return next((found for found, value in tagged_segments(node, kind).items() if value == label), None)
 
 
+def reference_grid(node: Any) -> Grid | None:
+    """The grid that a segmentation was made on, without its parent transforms."""
+    geometry, image = node.GetSegmentation().GetConversionParameter(_GEOMETRY), slicer.vtkOrientedImageData()
+    is_known = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False)
+    return nodes.image_grid(image) if is_known and not image.IsEmpty() else None
+
+
 def grid_of(node: Any) -> Grid:
     """A grid that holds every segment: the one that the segmentation was made on, enlarged if need be."""
-    segmentation, image = node.GetSegmentation(), slicer.vtkOrientedImageData()
-    grids = [
-        layer.grid for layer, _ in layers.layers_of(node, dict.fromkeys(segmentation.GetSegmentIDs(), 1))
-    ]
-    geometry = segmentation.GetConversionParameter(_GEOMETRY)
-    is_known = geometry and slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False)
-    if is_known and not image.IsEmpty() and node.GetParentTransformNode() is None:
-        grids.insert(0, nodes.image_grid(image))
+    everything = dict.fromkeys(node.GetSegmentation().GetSegmentIDs(), 1)
+    grids = [layer.grid for layer, _ in layers.layers_of(node, everything)]
+    if (made_on := reference_grid(node)) and (made_on := nodes.grid_in_world(made_on, node)):
+        grids.insert(0, made_on)
     if not grids:
         return Grid((1, 1, 1), np.eye(4))
     corners = [grid.to_ras(list(product(*[(0, n - 1) for n in grid.shape]))) for grid in grids]
@@ -186,6 +189,7 @@ def change_in_place(
                 layers.lay_out(image, grid, box)[...] = voxels
             image.GetPointData().GetScalars().Modified()
             image.Modified()
+        node.GetDisplayNode().Modified()  # the views do not watch the voxels
         if node.GetSegmentation().ContainsRepresentation(surfaces.SURFACE):
             surfaces.update_later(node, [s for s, n in tagged_segments(node, kind).items() if n in changed])
     return True
