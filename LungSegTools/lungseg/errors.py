@@ -10,8 +10,11 @@ class InputError(Exception):
 
 def explain_os_error(error: OSError) -> str:
     """One sentence for the user about a file that could not be read or written."""
-    place = f" ({error.filename})" if error.filename else ""
-    return f"{error.strerror or error}{place}; check the path, its permissions and the free space."
+    # Of a move, the second name is the one that the user knows.
+    place = f" ({name})" if (name := error.filename2 or error.filename) else ""
+    if isinstance(error, PermissionError):
+        return f"{error.strerror or error}{place}; close any program that has it open, and check its permissions."
+    return f"{error.strerror or error}{place}; check the path and the free space."
 
 
 def import_extra(module: str, *, extra: str) -> ModuleType:

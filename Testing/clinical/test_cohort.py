@@ -1,8 +1,10 @@
 import csv
+import os
 import shutil
 import sys
 
 import numpy as np
+import pydicom
 import pytest
 
 from lungseg.bronchi.corrections import Swap
@@ -112,7 +114,7 @@ def test_a_review_list_saved_by_a_spreadsheet(tmp_path):
 def test_a_crash_ends_only_its_scan(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import os; os.kill(os.getpid(), 9)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert "memory runs out" in worker.run_job(worker.Job("ct.nii", "", str(tmp_path), {}, "cpu", False))
+    assert "memory runs out" in worker.run_job(worker.Job("ct.nii", (), str(tmp_path), {}, "cpu", False))
 
 
 def test_real_work_on_a_scheduler_with_a_bad_scan(lungseg, dicom, chest, tmp_path):
@@ -132,3 +134,35 @@ def test_real_work_on_a_scheduler_with_a_bad_scan(lungseg, dicom, chest, tmp_pat
     right_ml = np.count_nonzero(chest.lungs.array == anatomy.RIGHT) * chest.lungs.grid.voxel_ml
     assert float(rows["good é"]["Right_lung_volume_ml"]) == pytest.approx(right_ml, rel=0.05)
     assert open_ct(read_review_list(tmp_path)[0].folder).array.size == chest.ct.array.size
+
+
+def test_one_flat_folder_is_read_once_and_each_scan_gets_its_own_files(write_dicom, tmp_path, monkeypatch):
+    for number in range(4):
+        folder = write_dicom(Volume.from_ijk(np.full((3, 4, 4), number, np.int16), np.eye(4)), tmp_path / "a")
+        (tmp_path / "flat").mkdir(exist_ok=True)
+        for file in list(folder.iterdir()):
+            file.rename(tmp_path / "flat" / f"{file.name}-{number}")
+    read, dcmread, found = [], pydicom.dcmread, []
+    monkeypatch.setattr(pydicom, "dcmread", lambda file, **more: read.append(file) or dcmread(file, **more))
+    monkeypatch.setattr(batch, "run_job", lambda job: found.append(worker._best_series(job)) or "stopped")
+    assert batch.run_batch(tmp_path / "flat", tmp_path / "out").failed == 4
+    assert len(read) == 2 * 12
+    assert sorted(series.read().array.max() for series in found) == [0, 1, 2, 3]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can make these names")
+def test_awkward_names_and_a_lost_link_spoil_no_other_scan(scans, segmented, tmp_path):
+    for name in (b"CON.nii", b"aux.1.nrrd", b"\xe9.nii", b"\xe8.nii"):
+        (scans / os.fsdecode(name)).write_text("a scan")
+    (scans / "lost.nii").symlink_to(tmp_path / "nowhere")
+    batch.run_batch(scans, tmp_path / "out")
+    assert set(table(tmp_path / "out")) == {"a", "b", "c", "_CON", "_aux.1", "_", "_-2", "lost"}
+
+
+def test_a_cohort_takes_a_lobe_model_of_ones_own(scans, segmented, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="no model file"):
+        batch.run_batch(scans, "out", models={"lobes": "own.safetensors"})
+    (tmp_path / "own.safetensors").touch()
+    batch.run_batch(scans, "out", models={"lobes": "own.safetensors"})
+    assert segmented[0].models["lobes"] == str(tmp_path / "own.safetensors")

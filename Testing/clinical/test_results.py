@@ -5,8 +5,10 @@ import shutil
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from lungseg.bronchi.case import build_case
+from lungseg.bronchi.case_file import read_case
 from lungseg.bronchi.corrections import Swap
 from lungseg.errors import InputError
 from lungseg.export import results as results_module
@@ -15,6 +17,7 @@ from lungseg.export.sections import overview_sections
 from lungseg.export.source import open_ct, read_source
 from lungseg.export.surfaces import airway_surfaces, lung_surfaces
 from lungseg.imaging.io import write_volume
+from lungseg.imaging.masks import write_labels
 from lungseg.imaging.volume import Grid, Volume
 
 
@@ -118,3 +121,33 @@ def test_a_moved_ct_is_recognised_and_another_refused(results, chest, dicom, tmp
     write_volume(chest.ct.like(chest.ct.array[:, :, ::-1]), tmp_path / "other.nrrd")
     with pytest.raises(InputError, match="not the one"):
         open_ct(results, tmp_path / "other.nrrd")
+
+
+def test_a_rerun_keeps_an_edited_label_map_and_the_review(results, case):
+    write_results(case.with_review(1, True), results)
+    lobes = sitk.ReadImage(shutil.copy(results / "lobes.seg.nrrd", results.parent))
+    sitk.WriteImage(lobes, results.parent / "edited.nrrd")
+    edited = shutil.copy(results.parent / "edited.nrrd", results / "lobes.seg.nrrd").read_bytes()
+    write_results(case, results)
+    assert [file.read_bytes() for file in results.glob("superseded/*/*.nrrd")] == [edited]
+    (kept,) = results.glob("superseded/*/case.json")
+    assert json.loads(kept.read_bytes())["reviewed"] == ["RUL"]
+
+
+def test_a_case_opens_after_slicer_has_cropped_its_bronchi(results, case):
+    write_labels(case.bronchi.trimmed(), results / "bronchi.seg.nrrd", "bronchi")
+    np.testing.assert_array_equal(read_case(results).segments.array, case.segments.array)
+
+
+def test_no_output_replaces_the_ct(lungseg, case, chest, tmp_path):
+    write_volume(chest.ct, ct := tmp_path / "segments.nii.gz")
+    write_results(case, tmp_path / "out", ct=chest.ct, source=ct)
+    before, point = ct.read_bytes(), ",".join(map(str, case.tree.branches[-1].middle_ras))
+    for arguments in (
+        ["export", tmp_path / "out", "--format", "nifti", "-o", ct],
+        ["export", tmp_path / "out", "--format", "nifti", "-o", tmp_path],
+        ["territory", tmp_path / "out", "--point", point, "-o", ct],
+        ["lungs", ct, "-o", tmp_path / "out" / ".." / ct.name],
+    ):
+        assert "would replace the CT" in lungseg(*arguments).err
+    assert ct.read_bytes() == before

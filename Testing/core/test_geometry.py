@@ -5,7 +5,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from lungseg.chest.curvature import principal_curvatures
-from lungseg.files import staged_folder
 from lungseg.imaging.resample import pooled, reoriented, resample, upright, winners
 from lungseg.imaging.volume import Grid, Volume
 
@@ -77,16 +76,3 @@ def test_curvatures_are_the_hessians_eigenvalues():
     assert np.allclose(
         principal_curvatures(field, np.array([62]))[:, 0], np.linalg.eigvalsh(hessian), atol=1e-2
     )
-
-
-def test_a_failed_write_leaves_the_folder_as_it_was(tmp_path):
-    (tmp_path / "a").write_text("old")
-
-    def fail():
-        with staged_folder(tmp_path) as staging:
-            (staging / "a").write_text("new")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        fail()
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}

@@ -1,4 +1,7 @@
+import io
 import shutil
+import struct
+import tracemalloc
 
 import imagecodecs
 import numpy as np
@@ -244,7 +247,7 @@ def test_what_is_not_a_ct_series_is_named(tmp_path, hu):
     write_series(tmp_path / "an MRI", hu, Modality="MR")
     write_series(tmp_path / "single images", hu[:1])
     write_series(tmp_path / "over the limit", hu, Rows=30000, Columns=30000)
-    write_series(tmp_path / "cut short", hu, Rows=9000, Columns=9000)
+    write_series(tmp_path / "cut short", hu, Rows=1200, Columns=1200)
     (tmp_path / "a radiograph").mkdir()
     image(hu[0], Modality="DX").save_as(tmp_path / "a radiograph" / "x.dcm", enforce_file_format=True)
     for folder in list(tmp_path.iterdir()):
@@ -269,3 +272,56 @@ def test_a_slice_with_a_damaged_header_counts_as_missing(tmp_path, hu, notes):
         file.write_bytes(content)
         assert read_ct(tmp_path).grid.shape == hu.shape
         assert "interpolated 1" in notes.pop()
+
+
+def peak_bytes_of_refusal(folder, message):
+    tracemalloc.start()
+    with pytest.raises(InputError, match=message):
+        read_volume(folder)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("syntax", ENCODERS)
+def test_a_frame_that_claims_more_than_its_header_is_not_decoded(tmp_path, hu, syntax):
+    for file in write_series(tmp_path, hu[:3], syntax=syntax):
+        contents = file.read_bytes()
+        start = contents.index(b"\xe0\x7f\x10\x00")
+        form, sides = (">II", (40, 36)) if syntax == uid.JPEG2000Lossless else (">HH", (36, 40))
+        pixels = contents[start:].replace(struct.pack(form, *sides), struct.pack(form, 30000, 30000))
+        assert pixels != contents[start:]
+        file.write_bytes(contents[:start] + pixels)
+    assert peak_bytes_of_refusal(tmp_path, "damaged") < 2e7
+
+
+def test_a_header_that_claims_more_than_its_file_allocates_nothing(tmp_path, hu):
+    write_series(tmp_path / "large", hu, Rows=8000, Columns=8000)
+    assert peak_bytes_of_refusal(tmp_path / "large", "cut short") < 2e7
+    write_series(tmp_path / "wide", hu[:3], Rows=20000, Columns=20000, syntax=uid.JPEG2000Lossless)
+    assert peak_bytes_of_refusal(tmp_path / "wide", "over the limit") < 2e7
+    (tmp_path / "long").mkdir()
+    (tmp_path / "long" / "a").write_bytes(struct.pack("<HHI", 8, 0x18, 2**31) + bytes(200))
+    assert peak_bytes_of_refusal(tmp_path / "long", "no stack") < 2e7
+
+
+def test_a_locked_stray_file_is_passed_over(tmp_path, hu, notes, monkeypatch):
+    write_series(tmp_path, hu)
+    (tmp_path / "~$list.xlsx").touch()
+
+    def opened(name, original=io.FileIO):
+        if name.endswith(".xlsx"):
+            raise PermissionError(13, "Permission denied", name)
+        return original(name)
+
+    monkeypatch.setattr(io, "FileIO", opened)
+    assert_in_place(read_ct(tmp_path), hu)
+    assert "locked" in notes[0]
+
+
+def test_a_phase_keeps_its_name_when_other_studies_join_its_folder(tmp_path, hu):
+    for phase in (1, 2):
+        write_series(tmp_path / "b", hu + 10 * phase, AcquisitionNumber=phase)
+    name = choose_series(tmp_path, "1-2").name
+    write_series(tmp_path / "a", hu, StudyInstanceUID="1.9", SeriesInstanceUID="1.9.1")
+    assert choose_series(tmp_path, name).header.AcquisitionNumber == 2

@@ -200,3 +200,79 @@ def test_what_is_not_a_ct_is_named(hu):
 def test_the_offset_is_found_in_real_scans(shared_data, name):
     ct = read_ct(shared_data / "ct" / name).crop((slice(None, None, 3),) * 3)
     np.testing.assert_array_equal(as_hounsfield(ct.like(ct.array + 1024)).array, ct.array)
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd"])
+def test_nothing_beyond_the_voxels_is_unpacked(tmp_path, ending):
+    volume, path = random_volume(0), tmp_path / f"a{ending}"
+    write_volume(volume, path)
+    header, _, packed = path.read_bytes().partition(b"\x1f\x8b")
+    path.write_bytes(header + gzip.compress(gzip.decompress(b"\x1f\x8b" + packed) + bytes(10**8), 1))
+    tracemalloc.start()
+    assert_same(read_volume(path), volume)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e7
+
+
+def test_nifti_however_it_is_packed_or_named(tmp_path):
+    volume = random_volume(0)
+    write_volume(volume, tmp_path / "plain.nii")
+    plain = (tmp_path / "plain.nii").read_bytes()
+    matrix = volume.grid.ijk_to_ras
+    extended = nibabel.Nifti1Image(volume.array.T, matrix, nibabel.Nifti1Header(endianness=">"), dtype="i2")
+    extended.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"x" * 99))
+    for name, contents in {
+        "unpacked by a browser.nii.gz": plain,
+        "packed.nii": gzip.compress(plain),
+        "in blocks.nii.gz": gzip.compress(plain[:400]) + gzip.compress(plain[400:]),
+        "second version.nii": nibabel.Nifti2Image(volume.array.T, matrix).to_bytes(),
+        "big-endian with an extension.nii": extended.to_bytes(),
+    }.items():
+        (tmp_path / name).write_bytes(contents)
+        assert_same(read_volume(tmp_path / name), volume)
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".mha"])
+def test_a_changed_byte_is_noticed(tmp_path, hu, ending):
+    write_volume(Volume.from_ijk(hu, np.eye(4)), path := tmp_path / f"a{ending}")
+    contents = bytearray(path.read_bytes())
+    contents[-2000] ^= 1
+    path.write_bytes(contents)
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(path)
+
+
+def test_a_voxel_size_of_zero_is_not_taken_for_one(tmp_path, hu):
+    path = save_nifti(tmp_path / "a.nii", hu, np.eye(4), 0, np.eye(4), 1)
+    contents = bytearray(path.read_bytes())
+    contents[88:92] = bytes(4)
+    path.write_bytes(contents)
+    with pytest.raises(InputError, match="voxel size"):
+        read_volume(path)
+
+
+@pytest.mark.parametrize(
+    ("fields", "before", "pack"),
+    [
+        ("encoding: raw\nbyte skip: -1", b"another format's header", bytes),
+        ("encoding: raw\nline skip: 2\nbyte skip: 3", b"one\ntwo\nabc", bytes),
+        ("encoding: gzip\nbyteskip: 3", b"abc", gzip.compress),
+    ],
+)
+def test_an_nrrd_header_for_another_file(tmp_path, hu, fields, before, pack):
+    (tmp_path / "é.bin").write_bytes(pack(before + hu.tobytes()))
+    start = "NRRD0004\ntype: short\nendian: little\ndimension: 3\nsizes: 40 36 12\nspacings: 1 1 2\n"
+    (tmp_path / "a.nhdr").write_text(f"{start}{fields}\ndata file: é.bin\n", encoding="utf-8")
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.nhdr", need_orientation=False).array, hu)
+
+
+def test_voxels_as_text(tmp_path):
+    volume = random_volume(0)
+    header = {"space": "RAS", "space directions": np.eye(3), "encoding": "ascii"}
+    nrrd.write(str(tmp_path / "a.nrrd"), volume.array, header, index_order="C")
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.nrrd").array, volume.array)
+    fields = "BinaryData = False\nDimSize = 2 2 2\nElementSpacing = 1 1 1\nElementType = MET_UCHAR\n"
+    (tmp_path / "a.mha").write_text(f"{fields}ElementDataFile = LOCAL\n1 2 3 4 5 6 7 8\n")
+    with pytest.raises(InputError, match="as text"):
+        read_volume(tmp_path / "a.mha")

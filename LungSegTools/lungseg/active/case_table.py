@@ -13,8 +13,6 @@ from lungseg.errors import InputError
 from lungseg.export.tables import split_table
 from lungseg.imaging.io import READ_ENDINGS
 
-# About a million cases.
-MAX_TABLE_MB = 200
 _ALIASES = {
     "case": ("case_id", "caseid", "id"),
     "image": ("image_path", "image_file", "path", "file"),
@@ -50,8 +48,6 @@ def read_cases(path: Path | str, *, kind: Kind = Kind.NODULE) -> list[NewCase]:
 
 def read_rows(path: Path, required: Sequence[str]) -> list[TableRow]:
     """The rows of a CSV file whose header has the `required` columns. Each row must name its own case."""
-    if path.stat().st_size > MAX_TABLE_MB * 1e6:
-        raise InputError(f"{path.name} is larger than {MAX_TABLE_MB} MB; give a table of fewer cases.")
     header, delimiter, records = split_table(path, required, _column_names)
     if twice := next((column for column in header if column and header.count(column) > 1), None):
         raise InputError(f"{path.name} has two columns called '{twice}'; rename or delete one.")

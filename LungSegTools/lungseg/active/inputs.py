@@ -12,8 +12,9 @@ from lungseg.active.measures import MEASURE_COUNT, measure_nodule
 from lungseg.active.records import Source
 from lungseg.active.settings import Kind, Network
 from lungseg.errors import InputError
-from lungseg.imaging.ct import AIR_HU, as_hounsfield, read_ct
+from lungseg.imaging.ct import LOWEST_HU, as_hounsfield, read_ct
 from lungseg.imaging.io import is_volume_file, read_volume
+from lungseg.imaging.masks import read_mask
 from lungseg.imaging.resample import reoriented
 from lungseg.imaging.volume import Grid, Volume
 
@@ -54,7 +55,7 @@ def in_hounsfield(volume: Volume, name: str = "The image") -> Volume:
     if _is_crop(volume):
         values = np.nan_to_num(volume.array.astype(np.float32), nan=-np.inf, posinf=-np.inf)
         if ((values > -1100) & (values < -200)).any():
-            return volume.like(np.rint(values).clip(AIR_HU, 2**15 - 1).astype(np.int16))
+            return volume.like(np.rint(values).clip(LOWEST_HU, 2**15 - 1).astype(np.int16))
     return as_hounsfield(volume, name=name)
 
 
@@ -63,7 +64,7 @@ def centre_of(source: Source, ct: Volume) -> np.ndarray:
     if source.point_ras is not None:
         return _inside(ct, np.array(source.point_ras))
     if source.mask is not None and source.kind == Kind.NODULE:
-        mask = read_volume(source.mask).trimmed()
+        mask = read_mask(source.mask).trimmed()
         if not mask.array.any():
             raise InputError(f"{source.mask.name} is empty; give a mask of the nodule, or none.")
         if (
@@ -71,7 +72,7 @@ def centre_of(source: Source, ct: Volume) -> np.ndarray:
             and _extent_mm(mask).max() > CUT_HALF_WIDTH_MM
         ):
             raise InputError(f"{source.mask.name} marks several places; give one mask for each nodule.")
-        return _inside(ct, mask.grid.to_ras(ndimage.center_of_mass(mask.array != 0)))
+        return _inside(ct, mask.grid.to_ras(ndimage.center_of_mass(mask.array)))
     if source.kind == Kind.NODULE and not _is_crop(ct):
         raise InputError(
             f"{source.image.name} is a whole scan; give the nodule's point or mask, or use the kind 'scan'."

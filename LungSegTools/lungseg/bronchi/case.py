@@ -17,11 +17,11 @@ from lungseg.bronchi.islands import without_islands
 from lungseg.bronchi.lobar import lobes_of_branches
 from lungseg.bronchi.names import Names, name_tree
 from lungseg.bronchi.naming import Naming
-from lungseg.bronchi.region import Region
+from lungseg.bronchi.posture import check_posture
 from lungseg.bronchi.scan import Scan
 from lungseg.bronchi.segments import divide_lobe, segment_feeds
 from lungseg.bronchi.settings import Settings
-from lungseg.bronchi.territories import divide, virtual_branch
+from lungseg.bronchi.territories import divide_part, virtual_branch
 from lungseg.bronchi.tree import Tree
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LOBES, SEGMENTS, segments_of
@@ -170,16 +170,11 @@ class Case:
         beyond[self.tree.span(branch_at(self.tree, point_ras))] = True
         result = np.zeros(self.grid.shape, bool)
         for label in set(labels[beyond].tolist()) & set(SEGMENTS):
-            lobe = self.scan.regions.get(SEGMENTS[label].lobe)
-            if (
-                lobe is None
-                or not (inside := self.divisions[SEGMENTS[label].lobe]["segments"] == label).any()
-            ):
-                continue
-            region = Region.of(lobe.mask.like(inside))
-            sides = enumerate(((labels == label) & beyond, (labels == label) & ~beyond), 1)
-            feeds = [feed_of(n, self.tree, member) for n, member in sides if member.any()]
-            result[lobe.box][region.box] |= divide(region, feeds, self.settings) == 1
+            if lobe := self.scan.regions.get(SEGMENTS[label].lobe):
+                inside = self.divisions[SEGMENTS[label].lobe]["segments"] == label
+                sides = enumerate(((labels == label) & beyond, (labels == label) & ~beyond), 1)
+                feeds = [feed_of(n, self.tree, member) for n, member in sides if member.any()]
+                result[lobe.box] |= divide_part(lobe, inside, feeds, self.settings) == 1
         return Volume(result, self.grid)
 
     @cached_property
@@ -236,6 +231,7 @@ def build_case(
         progress.report("Tracing the airway tree")
         airways = without_islands(airways)
         tree = extract_tree(airways)
+        check_posture(tree)
     if lobes is not None:
         airways, lobes = _on_one_grid(airways, lobes, tree)
     progress.report("Naming bronchi and drawing segments")

@@ -1,6 +1,7 @@
 """A case on disk: case.json and one .seg.nrrd for each label map."""
 
 import json
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -18,7 +19,7 @@ from lungseg.bronchi.segmental import Doubt
 from lungseg.bronchi.settings import Settings
 from lungseg.bronchi.tree import Tree
 from lungseg.errors import InputError
-from lungseg.files import staged_folder
+from lungseg.files import check_version, read_json, staged_folder
 from lungseg.imaging.anatomy import BRONCHI, LOBES, SEGMENTS
 from lungseg.imaging.masks import read_labels, write_labels
 from lungseg.imaging.resample import resample
@@ -44,15 +45,14 @@ def read_case(folder: Path | str) -> Case:
     """The case that `write_case` left in `folder`, exactly as it was."""
     folder = Path(folder)
     try:
-        data = json.loads((folder / CASE_FILE).read_bytes())
-        _check_version(data)
+        data = read_json(folder / CASE_FILE, FORMAT_VERSION)
         kinds = [kind for kind in data["masks"] if kind != "lungs"]
         return case_from_json(data, {kind: read_labels(folder / f"{kind}.seg.nrrd", kind) for kind in kinds})
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(
             f"There is no {CASE_FILE} in that folder; give one that lungseg segments wrote."
         ) from error
-    except (ValueError, KeyError, TypeError, IndexError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"The {CASE_FILE} in that folder is damaged; run lungseg segments again.") from error
 
 
@@ -117,7 +117,7 @@ def case_to_json(case: Case) -> dict[str, Any]:
 
 def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case:
     """The inverse of `case_to_json`, given the case's label maps by kind. Maps that are not given are derived."""
-    _check_version(data)
+    check_version(data, FORMAT_VERSION, "This case")
     branches, automatic = data["tree"]["branches"], data["automatic"]
     tree = Tree.from_parents(
         [branch["parent"] for branch in branches],
@@ -125,7 +125,9 @@ def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case
         [branch["radius_mm"] for branch in branches],
     )
     source = masks["airways"] if "airways" in masks else masks["bronchi"]
-    airways = source.like(np.ascontiguousarray(source.array != 0))
+    # Slicer crops a label map that it saves, so the largest has the case's grid.
+    grid = max((mask.grid for mask in (source, *masks.values())), key=lambda grid: math.prod(grid.shape))
+    airways = Volume(np.ascontiguousarray(resample(source, grid).array != 0), grid)
     airways.array.ravel()[data["removed_voxels"]] = True
     masks = {kind: resample(mask, airways.grid) for kind, mask in masks.items()}
     doubts = {
@@ -155,8 +157,3 @@ def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case
         for lobe, region in case.scan.regions.items()
     }
     return replace(case, divisions=divisions)
-
-
-def _check_version(data: Mapping[str, Any]) -> None:
-    if data["format_version"] > FORMAT_VERSION:
-        raise InputError("This case was written by a newer lungseg; upgrade to read it.")

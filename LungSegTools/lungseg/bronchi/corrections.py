@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lungseg.errors import InputError
-from lungseg.files import atomic_path
+from lungseg.files import atomic_path, read_json
 from lungseg.imaging.anatomy import BRONCHI, SEGMENTS, SUBSEGMENTS, Structure
 
 FORMAT_VERSION = 1
@@ -104,7 +104,7 @@ def from_json(entries: Iterable[Mapping[str, Any]]) -> tuple[Correction, ...]:
     for number, entry in enumerate(entries, 1):
         try:
             corrections.append(_parse(entry))
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"Correction {number} cannot be read ({error}); see docs/formats.md for its form."
             ) from error
@@ -115,15 +115,11 @@ def read_corrections(path: Path | str) -> tuple[Correction, ...]:
     """The corrections in a corrections file or a case.json."""
     name = Path(path).name
     try:
-        data = json.loads(Path(path).read_bytes())
-        entries = data["corrections"]
-        is_newer = data.get("format_version", FORMAT_VERSION) > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
+        entries = read_json(Path(path), FORMAT_VERSION)["corrections"]
+    except (ValueError, KeyError) as error:
         raise InputError(
             f'{name} is not JSON with a "corrections" list ({error}); give a corrections file or a case.json.'
         ) from error
-    if is_newer:
-        raise InputError(f"{name} was written by a newer lungseg; upgrade to read it.")
     return from_json(entries if isinstance(entries, list) else [entries])
 
 

@@ -55,7 +55,7 @@ class LobarNames:
 def name_lobar_bronchi(tree: Tree, lobes: Volume | None = None) -> LobarNames:
     """Find the carina, then the bronchi of each lobe. `lobes` settles doubtful cases."""
     in_lobe = _share_in_lobes(tree, lobes)
-    roots = _lung_roots(tree, in_lobe)
+    roots = lung_roots(tree, in_lobe)
     rotation = np.eye(3)
     hila = [supply_of(tree, stems).hub_ras for stems in roots.values()]
     # The first pass shows how the patient lies, and the second allows for it.
@@ -106,7 +106,7 @@ def _share_in_lobes(tree: Tree, lobes: Volume | None) -> np.ndarray:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _lung_roots(tree: Tree, in_lobe: np.ndarray) -> dict[int, list[int]]:
+def lung_roots(tree: Tree, in_lobe: np.ndarray | None = None) -> dict[int, list[int]]:
     """The branches that leave the trachea for each lung, the main bronchus first."""
     supply = supply_of(tree, [0], reach_mm=0)
     centres = supply.centre_ras
@@ -130,7 +130,7 @@ def _lung_roots(tree: Tree, in_lobe: np.ndarray) -> dict[int, list[int]]:
         if descends and wide and (apart >= 1 or (straddles and apart > 0.25)) and score > best_score:
             best, best_score = (int(fork), right, left), score
     if best is None:
-        return _single_lung(tree, centres[0], in_lobe)
+        return _single_lung(tree, centres[0], _share_in_lobes(tree, None) if in_lobe is None else in_lobe)
     carina, right, left = best
     roots = {RIGHT: [right], LEFT: [left]}
     path = [carina, *tree.ancestors(carina)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Structure
+from lungseg.imaging.ct import LOWEST_HU
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 
@@ -15,7 +16,7 @@ LUNG_KINDS = ("lungs", "lobes", "segments", "segments20", "subsegments")
 EMPHYSEMA_HU = -950
 # Halfway between air and blood: a denser voxel is mostly vessel, bronchial wall or consolidation.
 PARENCHYMA_HU = -500
-_LOWEST_HU, _BINS = -1024, 4097
+_BINS = 4097
 _LUMEN_BIN = _BINS - 1
 _LABEL_COUNT = 256
 
@@ -81,13 +82,13 @@ def parenchyma(labels: Volume, ct: Volume, airways: Volume | None) -> Volume:
 def _histograms(maps: Mapping[str, Volume], ct: Volume, airways: Volume | None) -> dict[str, np.ndarray]:
     """For each map, how many voxels of each label have each HU value; the airway lumen has the last bin."""
     grid = next(iter(maps.values())).grid
-    hu = resample(ct, grid, outside=_LOWEST_HU).array
+    hu = resample(ct, grid, outside=LOWEST_HU).array
     lumen = None if airways is None else resample(airways, grid).array
     arrays = [resample(labels, grid).array for labels in maps.values()]
     counts = np.zeros((len(maps), _LABEL_COUNT * _BINS), int)
     for k in range(len(hu)):
         inside = reduce(np.bitwise_or, [array[k] for array in arrays]) > 0
-        bins = np.clip(hu[k][inside].astype(np.intp) - _LOWEST_HU, 0, _LUMEN_BIN - 1)
+        bins = np.clip(hu[k][inside].astype(np.intp) - LOWEST_HU, 0, _LUMEN_BIN - 1)
         if lumen is not None:
             bins[lumen[k][inside] > 0] = _LUMEN_BIN
         for array, total in zip(arrays, counts, strict=True):
@@ -100,7 +101,7 @@ def _histograms(maps: Mapping[str, Volume], ct: Volume, airways: Volume | None) 
 def _density(histogram: np.ndarray, voxel_ml: float) -> tuple[float, float, int, float] | tuple[()]:
     if not (total := histogram.sum()):
         return ()
-    hu = np.arange(_LUMEN_BIN) + _LOWEST_HU
+    hu = np.arange(_LUMEN_BIN) + LOWEST_HU
     return (
         float(histogram @ hu / total),
         float(100 * histogram[hu < EMPHYSEMA_HU].sum() / total),

@@ -8,14 +8,13 @@ import numpy as np
 from lungseg.bronchi.region import Region
 from lungseg.bronchi.tree import Tree
 from lungseg.imaging.anatomy import LOBES
+from lungseg.imaging.relabel import relabelled
 from lungseg.imaging.volume import Volume, bounding_box
-
-_LUNG_OF_LOBE = np.array([0, *(lobe.side for lobe in LOBES.values())], np.uint8)
 
 
 def lungs_of(lobes: Volume) -> Volume:
     """The lungs that a lobe mask makes up."""
-    return lobes.like(_LUNG_OF_LOBE[lobes.array])
+    return lobes.like(relabelled(lobes.array, {label: lobe.side for label, lobe in LOBES.items()}))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from lungseg.bronchi.region import Region
 from lungseg.bronchi.settings import Settings
 from lungseg.bronchi.shape_prior import usual_places
 from lungseg.bronchi.supply import supply_of
-from lungseg.bronchi.territories import divide
+from lungseg.bronchi.territories import divide, divide_part
 from lungseg.imaging.anatomy import LOBAR_OFFSET, segments_of
 
 # An estimated bronchus covers this stretch of the way from the hilum to its segment's usual centre,
@@ -66,11 +66,10 @@ def _subdivided(
             # One named part leaves the rest of the segment undivided.
             rest = member & (parts == 0)
             feeds += [feed_of(label * factor, naming.tree, rest)] if rest.any() else []
-        if factor == 1 and not feeds and inside.any():
+        if feeds:
+            np.copyto(result, divide_part(lobe, inside, feeds, settings), where=inside)
+        elif factor == 1:
             result[inside] = UNDIVIDED_HALVES[label]
-        if feeds and inside.any():
-            region = Region.of(lobe.mask.like(inside))
-            np.copyto(result[region.box], divide(region, feeds, settings), where=region.mask.array)
     return result
 
 

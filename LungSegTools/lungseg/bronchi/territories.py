@@ -41,6 +41,15 @@ def divide(
     return winners(scores, region.lattice.grid, region.mask, [feed.label for feed in feeds])
 
 
+def divide_part(lobe: Region, inside: np.ndarray, feeds: list[Feed], settings: Settings) -> np.ndarray:
+    """`divide` for the voxels `inside` a lobe's box, such as one of its segments; all others are 0."""
+    result = np.zeros(inside.shape, np.uint8)
+    if inside.any():
+        part = Region.of(lobe.mask.like(inside))
+        result[part.box] = divide(part, feeds, settings)
+    return result
+
+
 def lattice_scores(
     region: Region, feeds: list[Feed], settings: Settings, prior: np.ndarray | None = None
 ) -> np.ndarray:

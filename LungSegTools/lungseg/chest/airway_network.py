@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from lungseg.chest.thorax import AIR_HU
 from lungseg.imaging import morphology
+from lungseg.imaging.ct import AIR_HU
 from lungseg.imaging.resample import resample, upright
 from lungseg.imaging.volume import Box, Grid, Volume
 from lungseg.networks.inference import Runner

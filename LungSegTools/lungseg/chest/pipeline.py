@@ -7,11 +7,12 @@ import numpy as np
 
 from lungseg.bronchi.case import Case, Settings, build_case
 from lungseg.bronchi.corrections import Correction
-from lungseg.bronchi.lobar import name_lobar_bronchi
+from lungseg.bronchi.lobar import lung_roots
 from lungseg.bronchi.scan import lungs_of
 from lungseg.chest.stages import Models, Stages
 from lungseg.errors import InputError
-from lungseg.imaging.anatomy import LEFT_MAIN, LOBES, LUNGS, RIGHT_MAIN
+from lungseg.imaging.anatomy import LOBES, LUNGS
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.resample import reoriented
 from lungseg.imaging.volume import Volume
 
@@ -29,6 +30,8 @@ __all__ = [
 THICK_SLICE_MM, MAX_SLICE_MM = 2.6, 5.1
 # A lung that meets the edge of the scan over this area goes on beyond it.
 CUT_OFF_MM2 = 500.0
+# Over this area it is cut through its middle, and not at its base.
+HALVED_MM2 = 5000.0
 # The edge of a round field of view is found less exactly.
 NARROW_FIELD_MM2 = 2000.0
 
@@ -66,7 +69,9 @@ def segment_chest(
     ct: Volume, *, models: Models | None = None, lobes: Volume | None = None, airways: Volume | None = None
 ) -> Chest:
     """Lungs, lobes and airways. A mask given as `lobes` or `airways`, on any grid, replaces its stage."""
-    return _chest(Stages(ct, models or Models(), lobes, airways))
+    stages = Stages(ct, models or Models(), lobes, airways)
+    found = lungs_of(stages.lobes), stages.lobes, stages.airways
+    return Chest(*found, _models_used(stages), _warnings(stages))
 
 
 def segment_case(
@@ -87,14 +92,13 @@ def segment_case(
     stages = Stages(ct, models or Models(), lobes, airways)
     _require_tree(stages)
     _require_carina(stages)
-    chest = _chest(stages)
     return build_case(
-        chest.airways,
-        chest.lobes,
+        stages.airways,
+        stages.lobes,
         corrections=corrections,
         settings=settings,
-        models=chest.models,
-        warnings=chest.warnings,
+        models=_models_used(stages),
+        warnings=_warnings(stages),
         tree=stages.tree,
     )
 
@@ -107,28 +111,33 @@ def _require_tree(stages: Stages) -> None:
 
 
 def _require_carina(stages: Stages) -> None:
-    """Below the carina the two lungs' trees are apart, and neither they nor the lobes can be told reliably."""
+    """Without it neither the two lungs' trees nor the lobes can be told reliably."""
     assert stages.tree is not None
+    if len(lung_roots(stages.tree)) == len(LUNGS):
+        return
     lungs = reoriented(stages.lungs)
-    top_mm2 = [np.count_nonzero(lungs.array[-1] == side) * lungs.grid.spacing_mm[1:].prod() for side in LUNGS]
-    if min(top_mm2) > CUT_OFF_MM2 and not {RIGHT_MAIN, LEFT_MAIN} <= set(
-        name_lobar_bronchi(stages.tree).labels.tolist()
-    ):
-        raise InputError(
-            "This scan ends below the carina, so its bronchi cannot be named; give a CT of the whole chest."
-        )
+    for plane, limit_mm2, place in ((-1, CUT_OFF_MM2, "ends below"), (0, HALVED_MM2, "barely reaches")):
+        counts = [np.count_nonzero(lungs.array[plane] == side) for side in LUNGS]
+        if min(counts) * lungs.grid.spacing_mm[1:].prod() > limit_mm2:
+            raise InputError(
+                f"This scan {place} the carina, so its bronchi cannot be named; give a CT of the whole chest."
+            )
 
 
-def _chest(stages: Stages) -> Chest:
+def _models_used(stages: Stages) -> dict[str, str]:
+    """Supplied lobes stand for the lungs too."""
+    return {"lungs": stages.used["lobes"]} | stages.used
+
+
+def _warnings(stages: Stages) -> list[str]:
     lobes = stages.lobes
-    lungs, airways = lungs_of(lobes), stages.airways
-    warnings = scan_warnings(lungs, stages.cut_mm2)
+    warnings = scan_warnings(lobes, stages.cut_mm2)
     if stages.tree is None:
         warnings.append("No airway was found, so the lobes rest on lung shape and fissures alone.")
-    present = np.bincount(lobes.array[::2, ::2, ::2].ravel(), minlength=len(LOBES) + 1) > 0
-    if missing := [lobe.name for label, lobe in LOBES.items() if not present[label]]:
+    present = labels_in(lobes.array)
+    if missing := [lobe.name for label, lobe in LOBES.items() if label not in present]:
         warnings.append(f"Not found: {', '.join(missing)}.")
-    return Chest(lungs, lobes, airways, {"lungs": stages.used["lobes"]} | stages.used, warnings)
+    return warnings
 
 
 def scan_warnings(labels: Volume, cut_mm2: float = 0.0) -> list[str]:

@@ -1,5 +1,7 @@
 """The stages from one CT to its lungs, airways and lobes. Each runs once, and only if something needs it."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 from lungseg import progress
 from lungseg.bronchi.centreline import extract_tree
 from lungseg.bronchi.islands import without_islands
+from lungseg.bronchi.posture import check_posture
 from lungseg.bronchi.scan import lungs_of
 from lungseg.bronchi.tree import Tree
 from lungseg.chest.airways import airways_on, joined_airways
@@ -42,9 +45,11 @@ class Models:
     def chosen(self, stage: str) -> str:
         """The name of the model that `stage` will use; raises `InputError` if there is no such model."""
         name = getattr(self, stage)
-        if stage == "lobes" and name.endswith(".safetensors"):
-            return name
-        return registry.choose(stage, name)
+        if stage != "lobes" or not name.lower().endswith(".safetensors"):
+            return registry.choose(stage, name)
+        if not Path(name).is_file():
+            raise InputError(f"There is no model file {name}; give one that `lungseg train-lobes` wrote.")
+        return os.path.abspath(name)  # noqa: PTH100 (a link keeps the name that reports show)
 
 
 @dataclass(eq=False)
@@ -80,9 +85,11 @@ class Stages:
             return resample(self._airways[0], self.ct.grid)
         return airways_on(self.ct.grid, *self._airways)
 
-    @property
+    @cached_property
     def tree(self) -> Tree | None:
-        return self._airways[1]
+        if tree := self._airways[1]:
+            check_posture(tree)
+        return tree
 
     @cached_property
     def lobes(self) -> Volume:
@@ -125,17 +132,23 @@ class Stages:
 
     @cached_property
     def _central(self) -> Volume:
-        return central_airway(self._thorax)
+        central, tree = central_airway(self._thorax), None
+        # It need not be a tree, as in a scan of the lung bases.
+        with suppress(InputError):
+            tree = extract_tree(central)
+        if tree:
+            check_posture(tree)
+        return central
 
     @cached_property
     def _lungs(self) -> Volume:
         if self.supplied_lobes is not None:
             self.used["lungs"] = SUPPLIED
             return lungs_of(self.lobes)
-        # Finding the chest first refuses other body parts, whichever model follows.
-        thorax = self._thorax
+        # These come first to refuse other body parts and wrong headers, whichever model follows.
+        thorax, central = self._thorax, self._central
         if self._start("lungs", self.models.chosen("lungs")) == registry.BUILTIN:
-            return builtin_lungs(thorax, self._central)
+            return builtin_lungs(thorax, central)
         from lungseg.chest.published.lungmask import predict_lungs
 
         return predict_lungs(self.ct, device=self.models.device)

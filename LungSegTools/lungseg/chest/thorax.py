@@ -7,12 +7,13 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 from skimage.draw import polygon2mask
 
+from lungseg.bronchi.posture import refuse_posture
 from lungseg.errors import InputError
 from lungseg.imaging import morphology
+from lungseg.imaging.ct import AIR_HU
 from lungseg.imaging.resample import resample, upright
 from lungseg.imaging.volume import Grid, Volume, bounding_box
 
-AIR_HU = -1000
 # Ground glass is darker than this; fat, the darkest tissue around the lung, is much brighter.
 AERATED_HU = -350
 ROOM_AIR_HU = -950
@@ -27,6 +28,10 @@ VESSEL_CONTRAST_HU = 120
 CORE_HU = -500
 TRACHEA_AREA_MM2 = (20, 1000)
 MIN_TRACHEA_MM = 10
+# An adult's trachea holds 15 to 40 mL, and no other round stack of air in the chest a third of that.
+PLAIN_TRACHEA_ML, PLAIN_TRACHEA_RATIO = 8, 4
+# No chest is smaller in every direction, but a header in centimetres makes it so.
+MIN_CHEST_MM = 70
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Thorax:
 
 def find_thorax(ct: Volume) -> Thorax:
     """Find the lungs in a CT of any extent, and crop to them."""
+    if (extent_mm := (ct.grid.spacing_mm * ct.grid.shape).max()) < MIN_CHEST_MM:
+        raise InputError(
+            f"This scan is only {extent_mm:.0f} mm across; give the whole chest, with its voxel size in millimetres."
+        )
     survey = upright(ct, SURVEY_MM, linear=True, outside=AIR_HU)
     body = _body_outline(survey.array >= AERATED_HU)
     air = (survey.array < AERATED_HU) & body
@@ -56,7 +65,13 @@ def find_thorax(ct: Volume) -> Thorax:
     cut_mm2 = np.count_nonzero(aerated & ndimage.maximum_filter(~body, (1, 3, 3)) & wide) * SURVEY_MM**2
     survey, aerated, air = survey.crop(box), aerated[box], air[box]
     working = resample(ct, Grid.upright(*survey.grid.bounds_ras(), WORKING_MM), linear=True, outside=AIR_HU)
-    return Thorax(working, survey, aerated, _trachea(air & (survey.array < -600), aerated), cut_mm2)
+    air = air & (survey.array < -600)
+    trachea = _trachea(air, aerated)
+    if trachea.sum() * survey.grid.voxel_ml < PLAIN_TRACHEA_ML:
+        below = _trachea(air[::-1], aerated[::-1]).sum()
+        if below > max(PLAIN_TRACHEA_ML / survey.grid.voxel_ml, PLAIN_TRACHEA_RATIO * trachea.sum()):
+            refuse_posture("upside down")
+    return Thorax(working, survey, aerated, trachea, cut_mm2)
 
 
 def _body_outline(tissue: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from lungseg.active.records import Case, Listing
 from lungseg.active.settings import LIDC_CHARACTERISTICS, REGIONS_AT_ONCE, Kind, Network, Policy, Settings
 from lungseg.active.summaries import describe_counts, describe_round
 from lungseg.errors import InputError
+from lungseg.files import check_spares, check_writable
 
 if TYPE_CHECKING:
     from lungseg.active.study import Study
@@ -304,10 +305,10 @@ def predict(
     """Write the latest model's probabilities and entropy for any cases."""
     from lungseg.active.case_table import read_cases
     from lungseg.active.exports import prediction_columns
-    from lungseg.export.tables import write_table
+    from lungseg.export.tables import check_table_output, write_table
 
-    if output.resolve() == cases.resolve() or output.is_dir():
-        raise InputError(f"The predictions would replace {output}; give -o the name of a new CSV file.")
+    check_spares(output, cases, "the table of cases")
+    check_table_output(output)
     with _open(study) as opened:
         usual = Kind.SCAN if opened.kinds()[:1] == [Kind.SCAN] else Kind.NODULE
         listed = read_cases(cases, kind=Kind(kind or usual))
@@ -344,8 +345,7 @@ def simulate(
     """Replay the paper's experiment on a table with known labels, and write tables and curves to a folder."""
     from lungseg.active.case_table import read_cases
 
-    if output.is_file():
-        raise InputError(f"{output} is a file; give -o a folder.")
+    check_writable(output)
     listed = read_cases(cases, kind=Kind(kind))
     from lungseg.active import simulation
     from lungseg.active.intake import settings_for

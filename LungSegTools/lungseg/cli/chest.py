@@ -8,7 +8,7 @@ import typer
 from lungseg import progress
 from lungseg.bronchi.settings import Settings
 from lungseg.errors import InputError
-from lungseg.files import check_writable
+from lungseg.files import check_spares, check_writable
 
 if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
@@ -152,8 +152,7 @@ def _stage_command(kind: str, summary: str) -> None:
         from lungseg.imaging.masks import write_labels
 
         check_output(output)
-        if output.resolve() == ct.resolve():
-            raise InputError("The output would replace the CT; give another name after -o.")
+        check_spares(output, ct, "the CT")
         mask = getattr(pipeline, f"segment_{kind}")(read_ct(ct, series=series), model=model, device=device)
         write_labels(mask, output, kind)
         for label, structure in TABLES[kind].items():
@@ -179,7 +178,7 @@ def train_lobes(
     device: Device = "auto",
 ) -> None:
     """Train the lobe V-Net on your own CTs and lobe masks, for use with --lobes-model."""
-    if len(files) % 2 or output.suffix != ".safetensors":
+    if len(files) % 2 or output.suffix.lower() != ".safetensors":
         raise InputError("Give a lobe mask after each CT, and a MODEL that ends in .safetensors.")
     _check(output.parent, *files)
     from lungseg.chest.learning.lobes import train_on_scans

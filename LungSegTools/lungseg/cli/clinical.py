@@ -8,11 +8,14 @@ import typer
 
 from lungseg import progress
 from lungseg.errors import InputError
+from lungseg.files import check_spares
 
 if TYPE_CHECKING:
     from lungseg.bronchi.lesion import Lesion
 
 app = typer.Typer()
+
+_FARTHEST_MM = 1e5
 
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `lungseg segments` wrote.")]
 MovedCT = Annotated[Path | None, typer.Option("--ct", help="The CT, if it has moved since DIR was written.")]
@@ -93,6 +96,8 @@ def _lesion(mask: Path | None, point: str | None, diameter_mm: float | None) -> 
 def _point_ras(point: str) -> tuple[float, float, float]:
     try:
         r, a, s = map(float, re.split(r"[,;\s]+", point.replace("\N{MINUS SIGN}", "-").strip("()[] ")))
+        if not all(abs(value) < _FARTHEST_MM for value in (r, a, s)):
+            raise ValueError(point)
     except ValueError as error:
         raise InputError(
             "Give --point as three numbers in RAS millimetres, such as 62.5,-20,-140."
@@ -109,9 +114,11 @@ def territory(
     """Write the lung that one branch and all beyond it supply."""
     point_ras = _point_ras(point)
     from lungseg.bronchi.case_file import read_case
+    from lungseg.export.source import find_source
     from lungseg.imaging.io import check_output, write_volume
 
     check_output(output)
+    check_spares(output, find_source(folder).path, "the CT")
     mask = read_case(folder).territory(point_ras)
     write_volume(mask, output)
     print(f"{mask.array.sum() * mask.grid.voxel_ml:.0f} mL")

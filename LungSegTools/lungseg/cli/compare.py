@@ -32,12 +32,12 @@ def compare(
     from statistics import fmean
 
     from lungseg.errors import InputError
-    from lungseg.export.tables import write_table
+    from lungseg.export.tables import check_table_output, write_table
     from lungseg.imaging import anatomy, metrics
     from lungseg.imaging.comparison import read_pair
 
-    if output and output.suffix.lower() != ".csv":
-        raise InputError(f"The table cannot be written to {output.name}; name a file ending in .csv.")
+    if output:
+        check_table_output(output)
     first, second, kind = read_pair(mask, reference, by_value=by_value)
     scores = metrics.compare(first, second)
     if not scores:

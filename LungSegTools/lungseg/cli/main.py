@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Annotated
 
 import typer
@@ -39,8 +39,7 @@ def _root(
 
 
 @contextmanager
-def _progress_on_stderr() -> Iterator[None]:
-    """A bar in a terminal; in a log, a line when a stage starts and at each quarter."""
+def _progress_bar() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -48,25 +47,34 @@ def _progress_on_stderr() -> Iterator[None]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
     task = bar.add_task("")
-    last_step: tuple[str, int] | None = None
 
     def show(text: str, fraction: float | None) -> None:
-        nonlocal last_step
         if fraction is None:
             console.print(text)
-        elif console.is_terminal:
+        else:
             bar.update(task, description=text, completed=100 * fraction)
             bar.start()
-        elif fraction < 1 and (step := (text, int(4 * fraction))) != last_step:
-            last_step = step
-            console.print(f"{text} {fraction:.0%}" if step[1] else text)
 
     try:
         with progress.listening(show):
             yield
     finally:
-        if console.is_terminal:
-            bar.stop()
+        bar.stop()
+
+
+def _progress_log() -> AbstractContextManager[None]:
+    """A line when a stage starts and at each quarter."""
+    last_step: tuple[str, int] | None = None
+
+    def show(text: str, fraction: float | None) -> None:
+        nonlocal last_step
+        if fraction is None:
+            print(text, file=sys.stderr)
+        elif fraction < 1 and (step := (text, int(4 * fraction))) != last_step:
+            last_step = step
+            print(f"{text} {fraction:.0%}" if step[1] else text, file=sys.stderr)
+
+    return progress.listening(show)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -75,7 +83,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A redirected stdout on Windows cannot encode every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _progress_on_stderr():
+        with _progress_bar() if sys.stderr.isatty() else _progress_log():
             sys.exit(app(args=arguments, prog_name="lungseg", standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
@@ -89,4 +97,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     except OSError as error:
         print(explain_os_error(error), file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print(
+            "There is not enough memory for this; close other programs, or crop the image.", file=sys.stderr
+        )
         sys.exit(2)

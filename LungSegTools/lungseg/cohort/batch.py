@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungseg import progress
+from lungseg.chest.stages import Models
 from lungseg.cluster import map_items
 from lungseg.cohort.ledger import CASES_FOLDER, Ledger
 from lungseg.cohort.review import REVIEW_FILE, write_review_list
 from lungseg.cohort.scans import find_scans
 from lungseg.cohort.summary import TABLE_FILE, Summary, summarise, write_cohort_table
 from lungseg.cohort.worker import Job, run_job
-from lungseg.networks import registry
+from lungseg.files import check_writable
+from lungseg.networks.registry import STAGES
 
-_STAGES = ("lungs", "lobes", "airways")
-_TABLE_INTERVAL_S = 30  # between rewrites, since a cluster finishes cases faster than a long table is written
+# The tables are rewritten as cases finish, but a cluster finishes them faster than a long table is written.
+_TABLE_INTERVAL_S, _TABLE_TIME_SHARE = 30, 0.02
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,10 @@ def run_batch(
     its workers must see both folders at the same paths.
     """
     folder, output = Path(folder).resolve(), Path(output).resolve()
+    check_writable(output)
     # Settled once, so that every worker and every later run uses the same models.
-    chosen = {stage: registry.choose(stage, (models or {}).get(stage, "auto")) for stage in _STAGES}
-    options = {f"{stage} model": name for stage, name in chosen.items()}
+    chosen = {stage: Models(**models or {}).chosen(stage) for stage in STAGES}
+    options = {f"{stage} model": Path(name).name for stage, name in chosen.items()}
     ledger = Ledger.open(output, options | {"subsegments": "on" if subsegments else "off"})
     scans = find_scans(folder, skip=output / CASES_FOLDER)
     ledger.enter(scans)
@@ -61,7 +64,7 @@ def run_batch(
         entry = ledger.entries[scan.identity]
         summaries[scan.identity] = Summary(entry.name, "waiting")
         jobs.append(
-            Job(str(scan.path), scan.study, str(ledger.case_folder(entry)), chosen, device, subsegments)
+            Job(str(scan.path), scan.files, str(ledger.case_folder(entry)), chosen, device, subsegments)
         )
         scan_of[jobs[-1].folder] = scan
     progress.note(f"{len(scans)} scans, of which {len(scans) - len(jobs)} are already done.")
@@ -71,7 +74,7 @@ def run_batch(
         write_cohort_table(output, ordered)
         return write_review_list(output, ordered)
 
-    written_at = -float(_TABLE_INTERVAL_S)
+    due = time.monotonic()
     try:
         for job, failure in map_items(run_job, jobs, scheduler=scheduler, stage="Segmenting scans"):
             scan = scan_of[job.folder]
@@ -82,14 +85,16 @@ def run_batch(
                 )
             else:
                 entry.done_with = scan.contents
-                ledger.save()
+                with suppress(PermissionError):
+                    ledger.save()
                 summaries[scan.identity] = summarise(Path(job.folder))
-            if time.monotonic() - written_at > _TABLE_INTERVAL_S:
-                written_at = time.monotonic()
+            if (start := time.monotonic()) >= due:
                 # Windows locks a table that is open in a spreadsheet, which must not stop a night's work.
                 with suppress(PermissionError):
                     write_tables()
+                due = start + max(_TABLE_INTERVAL_S, (time.monotonic() - start) / _TABLE_TIME_SHARE)
     finally:
+        ledger.save()
         to_review = write_tables()
     done = sum(summary.status == "done" for summary in summaries.values())
     return Outcome(done, len(summaries) - done, to_review, output / TABLE_FILE, output / REVIEW_FILE)

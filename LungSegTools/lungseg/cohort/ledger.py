@@ -1,15 +1,17 @@
 """batch.json: each scan's case name and whether it is done, so that a batch can resume."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lungseg.cohort.scans import Scan
+from lungseg.bronchi.case_file import CASE_FILE
+from lungseg.cohort.scans import UNREADABLE, Scan
 from lungseg.errors import InputError
-from lungseg.export.results import CASE_FILE
-from lungseg.files import atomic_path
+from lungseg.files import atomic_path, read_json
 
 LEDGER_FILE, CASES_FOLDER = "batch.json", "cases"
 FORMAT_VERSION = 1
@@ -35,9 +37,7 @@ class Ledger:
         if not (folder / LEDGER_FILE).exists():
             return cls(folder, options)
         try:
-            data = json.loads((folder / LEDGER_FILE).read_bytes())
-            if data["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{LEDGER_FILE} is from a newer release; update LungSegTools.")
+            data = read_json(folder / LEDGER_FILE, FORMAT_VERSION)
             ledger = cls(folder, options, {key: Entry(**entry) for key, entry in data["cases"].items()})
             differences = [
                 f"{key} {value}" for key, value in data["options"].items() if options.get(key) != value
@@ -55,9 +55,10 @@ class Ledger:
     def enter(self, scans: list[Scan]) -> None:
         """Give each new scan a name that no other has, even where file names ignore case."""
         taken = {entry.name.casefold() for entry in self.entries.values()}
+        numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
         for scan in scans:
             if scan.identity not in self.entries:
-                names = (scan.name if n == 1 else f"{scan.name}-{n}" for n in count(1))
+                names = (scan.name if n == 1 else f"{scan.name}-{n}" for n in numbers[scan.name])
                 name = next(name for name in names if name.casefold() not in taken)
                 taken.add(name.casefold())
                 self.entries[scan.identity] = Entry(name)
@@ -70,10 +71,10 @@ class Ledger:
 
     def is_done(self, scan: Scan) -> bool:
         entry = self.entries[scan.identity]
-        return entry.done_with == scan.contents and self.has_results(entry)
+        return scan.contents in (entry.done_with, UNREADABLE) and self.has_results(entry)
 
     def save(self) -> None:
-        cases = {key: asdict(entry) for key, entry in self.entries.items()}
+        cases = {key: vars(entry) for key, entry in self.entries.items()}
         data = {"format_version": FORMAT_VERSION, "options": self.options, "cases": cases}
         with atomic_path(self.folder / LEDGER_FILE) as staged:
-            staged.write_text(json.dumps(data, indent=1), encoding="utf-8")
+            staged.write_text(json.dumps(data), encoding="utf-8")

@@ -1,16 +1,17 @@
 """cohort.csv: a row for each case, read from the case's own folder so that it follows corrections."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lungseg.bronchi.case_file import CASE_FILE, FORMAT_VERSION
 from lungseg.bronchi.naming import DOUBTFUL
 from lungseg.errors import InputError
-from lungseg.export.results import CASE_FILE, MEASURES_FILE, VOLUMES_FILE
+from lungseg.export.results import MEASURES_FILE, VOLUMES_FILE
 from lungseg.export.review_state import trust
 from lungseg.export.tables import read_table, write_table
 from lungseg.export.volume_tables import FIGURES
+from lungseg.files import read_json
 from lungseg.imaging import anatomy
 
 TABLE_FILE = "cohort.csv"
@@ -38,7 +39,7 @@ class Summary:
 def summarise(folder: Path) -> Summary:
     """The case in a results folder; a failed one if its files can no longer be read."""
     try:
-        case = json.loads((folder / CASE_FILE).read_bytes())
+        case = read_json(folder / CASE_FILE, FORMAT_VERSION)
         segments = read_table(folder / VOLUMES_FILE, ["segment", "status"])
         return Summary(
             folder.name,
@@ -57,7 +58,7 @@ def summarise(folder: Path) -> Summary:
                 if row[figure]
             },
         )
-    except (OSError, ValueError, LookupError, InputError):
+    except (OSError, ValueError, LookupError, TypeError, InputError):
         return Summary(
             folder.name, "failed", "Its results are damaged; save the case again, or delete its folder."
         )

@@ -6,19 +6,23 @@ import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import lungseg
-from lungseg.errors import InputError
+from lungseg.errors import InputError, explain_os_error
+
+if TYPE_CHECKING:
+    from lungseg.imaging.dicom_series import Series
 
 _REFUSED = 2
 
 
 @dataclass(frozen=True)
 class Job:
-    """Paths are absolute, and `models` names a model for each stage."""
+    """Paths are absolute, `files` are those of a DICOM study, and `models` names a model for each stage."""
 
     ct: str
-    study: str
+    files: tuple[str, ...]
     folder: str
     models: dict[str, str]
     device: str
@@ -56,20 +60,19 @@ def _segment(job: Job) -> None:
     from lungseg.export.results import write_results
     from lungseg.imaging.ct import read_ct
 
-    series = _best_series(job) if job.study else None
+    series = _best_series(job) if job.files else None
     ct = read_ct(job.ct, series=series)
     models = Models(**job.models, device=job.device)
     case = segment_case(ct, models=models, settings=Settings(subsegments=job.subsegments))
     write_results(case, job.folder, ct=ct, source=job.ct, series=series)
 
 
-def _best_series(job: Job) -> str | None:
-    """The study's series that suits best; its folder may hold other studies too."""
-    from lungseg.imaging.dicom import find_series
+def _best_series(job: Job) -> "Series":
+    """From the study's own files, since its folder may hold the whole cohort."""
+    from lungseg.imaging.dicom import series_in
 
-    for series in find_series(job.ct):
-        if series.header.get("StudyInstanceUID", job.study) == job.study:
-            return series.key
+    if found := series_in(map(Path, job.files)):
+        return found[0]
     raise InputError("The study has no stack of CT slices, only single images; export the whole series.")
 
 
@@ -77,5 +80,6 @@ if __name__ == "__main__":
     try:
         _segment(Job(**json.load(sys.stdin)))
     except (InputError, OSError) as error:
-        print(" ".join(str(error).split()), file=sys.stderr)
+        reason = explain_os_error(error) if isinstance(error, OSError) else str(error)
+        print(" ".join(reason.split()), file=sys.stderr)
         sys.exit(_REFUSED)

@@ -8,7 +8,7 @@ from lungseg import progress
 from lungseg.bronchi.measures import LUNG_KINDS, parenchyma
 from lungseg.errors import InputError
 from lungseg.export.source import Source, find_source
-from lungseg.files import staged_folder
+from lungseg.files import check_spares, staged_folder
 from lungseg.imaging import anatomy
 from lungseg.imaging.io import READ_ENDINGS
 from lungseg.imaging.masks import read_labels, read_mask
@@ -75,7 +75,7 @@ def export_masks(
         raise InputError(f"One {format} file holds one kind of structure; name a folder for several.")
     if ending == ".dcm":
         series = (source or Source(None)).dicom_series()
-        if is_file and path.resolve() in {file.resolve() for file in series.files}:
+        if path.is_file() and any(map(path.samefile, series.files)):
             raise InputError(f"{path.name} is a slice of the CT; name another file.")
 
     folder = path.parent if is_file else path
@@ -108,6 +108,8 @@ def export_masks(
                     for label, mesh in meshes.items():
                         write_stl([mesh], file_for(_mesh_name(kind, label)))
         written = sorted(folder / file.name for file in staging.iterdir())
+        for file in written:
+            check_spares(file, source and source.path, "the CT")
     if format == "stl" and not is_file:
         # A correction can make a segment absent, and its earlier surface must not stay among the new ones.
         for stale in {path / f"{_mesh_name(k, n)}.stl" for k in masks for n in anatomy.TABLES[k]} - set(

@@ -9,24 +9,26 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from lungseg import progress
+from lungseg.bronchi.case import Case
+from lungseg.bronchi.case_file import CASE_FILE, FORMAT_VERSION, write_case
 from lungseg.bronchi.measures import measure
 from lungseg.bronchi.plan import Plan, Resection
+from lungseg.errors import InputError
 from lungseg.export.report import render_report, with_plan
 from lungseg.export.source import SOURCE_FILE, Source, describe_source, read_source, write_source
 from lungseg.export.volume_tables import write_measures, write_segment_volumes
-from lungseg.files import staged_folder
+from lungseg.files import read_json, staged_folder
 from lungseg.imaging import anatomy
-from lungseg.imaging.masks import write_labels
+from lungseg.imaging.masks import is_as_written, write_labels
+from lungseg.imaging.relabel import relabelled
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Grid, Volume
 
 if TYPE_CHECKING:
-    from lungseg.bronchi.case import Case
+    from lungseg.imaging.dicom_series import Series
 
-CASE_FILE, REPORT_FILE, PLAN_FILE = "case.json", "report.html", "plan.json"
+REPORT_FILE, PLAN_FILE = "report.html", "plan.json"
 VOLUMES_FILE, MEASURES_FILE, RESECTION_FILE = "volumes.csv", "measures.csv", "resection.seg.nrrd"
 SUPERSEDED_FOLDER = "superseded"
 PLAN_FORMAT_VERSION = 1
@@ -37,17 +39,15 @@ _RESULT_FILES = (
 
 
 def write_results(
-    case: "Case",
+    case: Case,
     folder: Path | str,
     *,
     ct: Volume | None = None,
     source: Path | str | None = None,
-    series: str | None = None,
+    series: "str | Series | None" = None,
     plan: Plan | None = None,
 ) -> None:
     """The case, its tables and its report. `source` and `series` say where `ct` was read from."""
-    from lungseg.bronchi.case_file import write_case
-
     with _replacing_results(Path(folder)) as staging:
         write_case(case, staging)
         origin = _keep_source(Path(folder), staging, ct, source, series)
@@ -77,7 +77,7 @@ def write_chest_results(
     *,
     ct: Volume | None = None,
     source: Path | str | None = None,
-    series: str | None = None,
+    series: "str | Series | None" = None,
     models: Mapping[str, str] | None = None,
     warnings: Sequence[str] = (),
 ) -> None:
@@ -94,7 +94,7 @@ def write_chest_results(
         (staging / REPORT_FILE).write_text(page, encoding="utf-8")
 
 
-def write_plan(plan: Plan, case: "Case", folder: Path | str, *, ct: Volume | None = None) -> None:
+def write_plan(plan: Plan, case: Case, folder: Path | str, *, ct: Volume | None = None) -> None:
     """Add `plan` to the results of `case` in `folder`, in place of any earlier plan."""
     report = Path(folder, REPORT_FILE)
     if not report.is_file():
@@ -137,18 +137,17 @@ def _write_plan_files(plan: Plan, grid: Grid, staging: Path) -> None:
         "warnings": plan.warnings,
     }
     (staging / PLAN_FILE).write_text(json.dumps(data, indent=1), encoding="utf-8")
-    keep = np.arange(256, dtype=np.uint8) * np.isin(np.arange(256), plan.chosen.labels)
-    removed = plan.parts.like(keep[plan.parts.array]).trimmed()
+    removed = plan.parts.like(relabelled(plan.parts.array, {n: n for n in plan.chosen.labels})).trimmed()
     write_labels(resample(removed, grid), staging / RESECTION_FILE, plan.kind)
 
 
 def _keep_source(
-    folder: Path, staging: Path, ct: Volume | None, path: Path | str | None, series: str | None
+    folder: Path, staging: Path, ct: Volume | None, path: Path | str | None, series: "str | Series | None"
 ) -> Source:
     if ct is None and path is None:
         return Source(None)
     if ct is None:
-        source = Source(Path(str(path)).resolve(), series)
+        source = Source(Path(str(path)).resolve(), getattr(series, "name", series))
     elif path is None and (earlier := read_source(folder)) and earlier.probes and earlier.is_same(ct):
         source = earlier
     else:
@@ -159,16 +158,23 @@ def _keep_source(
 
 @contextmanager
 def _replacing_results(folder: Path) -> Iterator[Path]:
-    """Stage new results. Earlier files that they do not replace, and earlier corrections, are set aside."""
+    """Stage new results. Earlier files that they do not replace, or that hold a person's work, are set aside."""
     progress.report("Writing the results")
     has_results = (folder / CASE_FILE).exists() or (folder / REPORT_FILE).exists()
     aside = folder / SUPERSEDED_FOLDER / time.strftime("%Y-%m-%d-%H%M%S")
     with staged_folder(folder) as staging:
         yield staging
         stale = [name for name in _RESULT_FILES if (folder / name).exists() and not (staging / name).exists()]
-        if CASE_FILE not in stale and _corrections(folder) - _corrections(staging):
+        worked_on = [
+            file.name
+            for file in staging.glob("*.seg.nrrd")
+            if (folder / file.name).exists() and not is_as_written(folder / file.name)
+        ]
+        if CASE_FILE not in stale and _review_work(folder) - _review_work(staging):
+            worked_on.append(CASE_FILE)
+        for name in worked_on:
             aside.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(folder / CASE_FILE, aside / CASE_FILE)
+            shutil.copyfile(folder / name, aside / name)
     for name in stale if has_results else ():
         aside.mkdir(parents=True, exist_ok=True)
         (folder / name).replace(aside / name)
@@ -176,11 +182,12 @@ def _replacing_results(folder: Path) -> Iterator[Path]:
         progress.note(f"Earlier results that no longer apply are in {aside.relative_to(folder)}.")
 
 
-def _corrections(folder: Path) -> set[str]:
+def _review_work(folder: Path) -> set[str]:
+    """The corrections of the case in `folder`, and its reviewed lobes."""
     try:
-        return {
-            json.dumps(c, sort_keys=True)
-            for c in json.loads((folder / CASE_FILE).read_bytes())["corrections"]
-        }
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        data = read_json(folder / CASE_FILE, FORMAT_VERSION)
+        return {json.dumps(entry, sort_keys=True) for entry in (*data["corrections"], *data["reviewed"])}
+    except FileNotFoundError:
         return set()
+    except (InputError, ValueError, LookupError, TypeError):
+        return {"whatever a file that cannot be read may hold"}

@@ -12,7 +12,8 @@ import numpy as np
 
 from lungseg import progress
 from lungseg.errors import InputError
-from lungseg.imaging.ct import read_ct
+from lungseg.files import read_json
+from lungseg.imaging.ct import AIR_HU, read_ct
 from lungseg.imaging.io import is_volume_file
 from lungseg.imaging.volume import Volume
 
@@ -23,7 +24,6 @@ SOURCE_FILE = "source.json"
 FORMAT_VERSION = 1
 _PROBES = 64
 _PROBE_TOLERANCE_HU = 10  # allows a copy whose values were rounded
-_AIR_HU = -1000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Source:
         if not self.probes:
             return True
         probes = np.array(self.probes)
-        differences = np.abs(np.maximum(ct.at(probes[:, :3], -1024), _AIR_HU) - probes[:, 3])
+        differences = np.abs(np.maximum(ct.at(probes[:, :3], AIR_HU), AIR_HU) - probes[:, 3])
         return bool((differences <= _PROBE_TOLERANCE_HU).mean() > 0.9)
 
     def moved_to(self, path: Path | str | None, series: str | None = None) -> "Source":
@@ -50,13 +50,14 @@ class Source:
         if not is_volume_file(Path(path)):
             from lungseg.imaging.dicom import find_series
 
-            known = {name for found in find_series(path) for name in (found.uid, found.key)}
-            if series is None and self.series not in known:
+            if series is None and not any(self.series in found.names for found in find_series(path)):
                 moved = replace(moved, series=None)
         return moved
 
     def read(self) -> Volume:
-        ct = read_ct(self._existing_path(), series=self.series)
+        return self._checked(read_ct(self._existing_path(), series=self.series))
+
+    def _checked(self, ct: Volume) -> Volume:
         if not self.is_same(ct):
             raise InputError(
                 "That CT is not the one these results were made from; give the right one with --ct."
@@ -72,8 +73,8 @@ class Source:
                 "give the series' folder with --ct, or export nifti or stl."
             )
         series = choose_series(self._existing_path(), self.series)
-        if self.probes and series.uid != self.series:
-            self.read()
+        if self.probes and self.series not in (series.uid, series.name):
+            self._checked(read_ct(self.path, series=series))
         return series
 
     def _existing_path(self) -> Path:
@@ -84,27 +85,24 @@ class Source:
         return self.path
 
 
-def describe_source(ct: Volume, path: Path | str | None, series: str | None = None) -> Source:
+def describe_source(ct: Volume, path: Path | str | None, series: "str | Series | None" = None) -> Source:
     """What to keep about `ct`, which was read from `path`."""
     # The middle half of the scan holds the body, and survives cropping.
     index = np.rint(
         np.random.default_rng(0).uniform(0.25, 0.75, (_PROBES, 3)) * (np.array(ct.grid.shape) - 1)
     )
     points = ct.grid.to_ras(index).round(3)
-    probes = np.column_stack([points, np.maximum(ct.at(points), _AIR_HU)]).tolist()
+    probes = np.column_stack([points, np.maximum(ct.at(points), AIR_HU)]).tolist()
     if path is None or is_volume_file(Path(path)) or not Path(path).exists():
         return Source(None if path is None else Path(path).resolve(), probes=probes)
-    from lungseg.imaging.dicom import choose_series, find_series
+    from lungseg.imaging.dicom import choose_series
 
     with progress.listening(None):
         chosen = choose_series(path, series)
     acquisition = f"{chosen.thickness_mm:.3g} mm slices" + (
         f", kernel {chosen.kernel}" if chosen.kernel else ""
     )
-    # The phases of one series share its UID, and differ in their keys.
-    is_phase = "-" in chosen.key and sum(other.uid == chosen.uid for other in find_series(path)) > 1
-    name = chosen.key if is_phase or not chosen.uid else chosen.uid
-    return Source(Path(path).resolve(), name, acquisition, probes)
+    return Source(Path(path).resolve(), chosen.name, acquisition, probes)
 
 
 def write_source(source: Source, folder: Path) -> None:
@@ -118,12 +116,9 @@ def read_source(folder: Path | str) -> Source | None:
     if not file.is_file():
         return None
     try:
-        data = json.loads(file.read_bytes())
-        if data["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{SOURCE_FILE} is from a newer release; update LungSegTools.")
-        return Source(
-            data["path"] and Path(data["path"]), data["series"], data["acquisition"], data["probes"]
-        )
+        data = read_json(file, FORMAT_VERSION)
+        probes = np.array(data["probes"], float).reshape(-1, 4).tolist()
+        return Source(data["path"] and Path(data["path"]), data["series"], data["acquisition"], probes)
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{SOURCE_FILE} is damaged; delete it and give the CT with --ct.") from error
 

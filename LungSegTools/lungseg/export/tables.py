@@ -8,16 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from lungseg.errors import InputError
-from lungseg.files import atomic_path
+from lungseg.files import atomic_path, check_writable
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # A title, or a spreadsheet's "sep=" line, may come before the header.
 _HEADER_WITHIN_ROWS = 20
+# About a million cases.
+MAX_TABLE_MB = 200
 
 
 def _as_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def write_table(path: Path | str, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -26,6 +32,13 @@ def write_table(path: Path | str, columns: Sequence[str], rows: Iterable[Mapping
         writer = csv.writer(file)
         writer.writerow(map(_as_cell, columns))
         writer.writerows([_as_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def check_table_output(path: Path) -> None:
+    """Refuse a path for a table before the work is done. The ending also keeps other files from being replaced."""
+    if path.suffix.lower() != ".csv" or path.is_dir():
+        raise InputError(f"The table cannot be written to {path.name}; name a file ending in .csv.")
+    check_writable(path.parent)
 
 
 def _plain_names(cells: list[str]) -> list[str]:
@@ -39,13 +52,19 @@ def split_table(
 
     The header is the first row whose `names` include the `required` ones.
     """
+    if path.stat().st_size > MAX_TABLE_MB * 1e6:
+        raise InputError(f"{path.name} is larger than {MAX_TABLE_MB} MB; give a table of fewer cases.")
     try:
         text = path.read_text(encoding="utf-8-sig")
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for cells in islice(reader, _HEADER_WITHIN_ROWS):
                 if set(required) <= set(header := names(cells)):
-                    return header, delimiter, [(reader.line_num, cells) for cells in reader]
+                    return (
+                        header,
+                        delimiter,
+                        [(reader.line_num, [*map(_from_cell, cells)]) for cells in reader],
+                    )
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path.name} is not a UTF-8 table ({error}); save it as 'CSV UTF-8'.") from error
     raise InputError(

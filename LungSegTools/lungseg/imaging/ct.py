@@ -1,6 +1,7 @@
 """CT scans in Hounsfield units, whatever way their values were stored."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,12 @@ from lungseg.imaging.io import is_volume_file, read_volume
 from lungseg.imaging.limits import check_extent
 from lungseg.imaging.volume import Volume
 
-AIR_HU = -1024
+if TYPE_CHECKING:
+    from lungseg.imaging.dicom_series import Series
+
+AIR_HU = -1000
+# The bottom of the scale as scanners store it. Padding and NaN are given this value.
+LOWEST_HU = -1024
 _INT16_MAX = 2**15 - 1
 # What converters leave in when they ignore the rescale intercept (1024 as a rule, 8192 on photon-counting
 # scanners), apply it twice, or shift the values to fit 16-bit PNG.
@@ -18,22 +24,26 @@ _OFFSETS = (1024, 8192, -1024, 32768)
 _MODALITIES = {"MR": "an MRI", "PT": "a PET scan", "NM": "a nuclear medicine scan", "US": "an ultrasound"}
 
 
-def read_ct(path: Path | str, *, series: str | int | None = None) -> Volume:
+def read_ct(path: Path | str, *, series: "str | int | Series | None" = None) -> Volume:
     """Read a CT as `read_volume` does, in int16 Hounsfield units; anything else is refused."""
     path = Path(path)
     if is_volume_file(path):
-        return as_hounsfield(read_volume(path), name=path.name)
+        return as_hounsfield(read_volume(path), name=path.name, in_place=True)
     from lungseg.imaging.dicom import choose_series
 
     chosen = choose_series(path, series)
     if chosen.modality not in ("CT", "OT", ""):
         kind = _MODALITIES.get(chosen.modality, f"of modality {chosen.modality}")
         raise InputError(f"Series {chosen.key} is {kind}; give a chest CT.")
-    return as_hounsfield(chosen.read(), name=f"Series {chosen.key}")
+    check_extent(f"Series {chosen.key}", chosen.grid)
+    return as_hounsfield(chosen.read(), name=f"Series {chosen.key}", in_place=True)
 
 
-def as_hounsfield(volume: Volume, *, name: str = "The image") -> Volume:
-    """`volume` as int16 Hounsfield units, with padding and NaN as air and a forgotten offset removed."""
+def as_hounsfield(volume: Volume, *, name: str = "The image", in_place: bool = False) -> Volume:
+    """`volume` as int16 Hounsfield units, with padding and NaN as air and a forgotten offset removed.
+
+    With `in_place`, its array may be changed, which spares a copy.
+    """
     if min(volume.grid.shape) < 3:
         raise InputError(f"{name} is a single slice or a radiograph; give the whole CT series.")
     check_extent(name, volume.grid)
@@ -42,12 +52,14 @@ def as_hounsfield(volume: Volume, *, name: str = "The image") -> Volume:
         progress.note(f"{name} is stored as Hounsfield units {offset:+d}; removed that offset.")
     # The top of the range is negative padding that was read as unsigned.
     if volume.array.dtype == np.int16 and not offset and volume.array.max() < _INT16_MAX:
-        return volume.like(np.maximum(volume.array, AIR_HU, order="C"))
+        array = volume.array if in_place else np.empty(volume.grid.shape, np.int16)
+        # A row of limits is several times faster than one number.
+        return volume.like(np.maximum(volume.array, np.full(array.shape[1:], LOWEST_HU, np.int16), out=array))
     array = np.empty(volume.grid.shape, np.int16)
     for source, target in zip(volume.array, array, strict=True):
         values = np.rint(source.astype(np.float32) - offset)
         # NaN fails both tests.
-        target[:] = np.where((values > AIR_HU) & (values < _INT16_MAX), values, AIR_HU)
+        target[:] = np.where((values > LOWEST_HU) & (values < _INT16_MAX), values, LOWEST_HU)
     return volume.like(array)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from lungseg import progress
 from lungseg.errors import InputError
 from lungseg.imaging.dicom_series import SAME_PLACE_MM, Series, heights_mm
-from lungseg.imaging.dicom_slices import Slice, files_in, read_header, slices_of
+from lungseg.imaging.dicom_slices import Slice, files_in, read_header, slices_of, text_of
 
 # Fewer are a scout, a bolus-tracking image or a key image.
 _MIN_SLICES = 3
@@ -26,28 +26,48 @@ _EXPIRATION = re.compile(r"(?<![a-z])ex(s?p|hal)", re.IGNORECASE)
 _SHARP_KERNEL = re.compile(r"lung|bone|edge|^[a-z]{1,2}[6-9]\d|^FC[358]\d|^Y", re.IGNORECASE)
 
 
-def find_series(path: Path | str) -> list[Series]:
-    """Every stack of slices in or below a folder, or the stack that one file belongs to; the best first."""
+def find_series(path: Path | str, uid: str | None = None) -> list[Series]:
+    """Every stack of slices in or below a folder, or the stack that one file belongs to; the best first.
+
+    With a `uid`, only the stacks of that series.
+    """
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist; check the path.")
-    whole_folder = path.is_dir() or path.name.upper() == "DICOMDIR"
-    if whole_folder:
-        files = files_in(path if path.is_dir() else path.parent)
-    else:
-        files = sorted(path.parent.iterdir()) if read_header(path) else []
+    if path.is_dir() or path.name.upper() == "DICOMDIR":
+        return series_in(files_in(path if path.is_dir() else path.parent), uid)
+    if (header := read_header(path)) is None:
+        return []
+    found = series_in(sorted(path.parent.iterdir()), uid or text_of(header, "SeriesInstanceUID"))
+    return [s for s in found if path in (*s.files, *(other.file for _, other in s.repeats))]
+
+
+def series_in(files: Iterable[Path], uid: str | None = None) -> list[Series]:
+    """`find_series` for a list of files."""
     # pydicom warns of every value that bends the standard, and quotes it.
     with warnings.catch_warnings(action="ignore"):
-        slices = [s for file in files if (header := read_header(file)) for s in slices_of(file, header)]
+        slices = [
+            part
+            for file in files
+            if (header := read_header(file)) and (not uid or text_of(header, "SeriesInstanceUID") == uid)
+            for part in slices_of(file, header)
+        ]
         found = [series for stack in _stacks(slices) for series in _phases(stack)]
-        counts, seen = Counter(series.key for series in found), Counter[str]()
-        for index, series in enumerate(found):
-            seen[series.key] += 1
-            if counts[series.key] > 1:
-                found[index] = replace(series, key=f"{series.key}-{seen[series.key]}")
-        if not whole_folder:
-            found = [s for s in found if path in (*s.files, *(other.file for _, other in s.repeats))]
+        keys, phases = _ordinals([s.key for s in found]), _ordinals([s.uid for s in found])
+        found = [
+            replace(series, key=f"{series.key}-{nth}" if nth else series.key, phase=phase)
+            for series, nth, phase in zip(found, keys, phases, strict=True)
+        ]
         return sorted(found, key=_rank)
+
+
+def _ordinals(names: list[str]) -> list[int]:
+    """For each name, 0 if it is the only one, else its place among its namesakes."""
+    counts, seen, ordinals = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        ordinals.append(seen[name] if counts[name] > 1 else 0)
+    return ordinals
 
 
 def _stacks(slices: Iterable[Slice]) -> list[list[Slice]]:
@@ -111,16 +131,18 @@ def _rank(series: Series) -> tuple:
     )
 
 
-def choose_series(path: Path | str, series: str | int | None = None) -> Series:
+def choose_series(path: Path | str, series: str | int | Series | None = None) -> Series:
     """The series with this number or UID, else the one that suits lung segmentation best."""
-    path = Path(path)
-    found = find_series(path)
+    if isinstance(series, Series):
+        return series
+    path, wanted = Path(path), str(series).strip()
+    # Given a UID, the other headers in a large folder need be neither parsed nor kept.
+    found = ("." in wanted and find_series(path, wanted.partition("-")[0])) or find_series(path)
     if not found:
         raise _nothing_found(path)
     listing = ", ".join(one.summary for one in found[:8]) + (" and more" if len(found) > 8 else "")
     if series is not None:
-        wanted = str(series).strip()
-        found = [one for one in found if wanted in (one.key, one.key.partition("-")[0], one.uid)]
+        found = [one for one in found if wanted in one.names]
         if not found:
             raise InputError(f"There is no series {wanted} in {path}; choose one of {listing}.")
     rivals = [one for one in found if one.modality == found[0].modality]
@@ -137,13 +159,13 @@ def choose_series(path: Path | str, series: str | int | None = None) -> Series:
 
 def _nothing_found(path: Path) -> InputError:
     files = files_in(path) if path.is_dir() else [path]
-    headers = [header for file in files if (header := read_header(file))]
-    if not headers and path.is_dir():
+    modalities = {text_of(header, "Modality") for file in files if (header := read_header(file))}
+    if not modalities and path.is_dir():
         return InputError(f"{path} holds no DICOM files; give a DICOM folder, or the image file itself.")
-    if not headers:
+    if not modalities:
         remedy = "unpack it first" if path.suffix.lower() in (".zip", ".tar", ".7z") else "give one of these"
         return InputError(f"{path.name} is not a DICOM, NIfTI, NRRD or MetaImage file; {remedy}.")
-    if {header.get("Modality") for header in headers} & {"CR", "DX"}:
+    if modalities & {"CR", "DX"}:
         return InputError(f"{path} is a radiograph, not a stack of slices; give a CT series.")
     return InputError(
         f"{path} has no stack of slices with positions, only single images, localizers or reports; "

@@ -5,6 +5,7 @@ most hospital discs use, or hold the interpreter lock; imagecodecs does neither.
 """
 
 import os
+import struct
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,15 +21,16 @@ from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
 from lungseg import progress
 from lungseg.errors import InputError
-from lungseg.imaging.dicom_slices import PARSE_ERRORS, Slice
-from lungseg.imaging.limits import damaged
+from lungseg.imaging.dicom_slices import PARSE_ERRORS, DicomFile, Slice
+from lungseg.imaging.limits import MAX_DICOM_SIDE, damaged
 
-_CODECS: dict[str, Callable[[bytes], np.ndarray]] = {
+_CODECS: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg_decode),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
 }
 DECODER_DEPENDENCIES = dict.fromkeys(_CODECS, ("imagecodecs",))
+_JPEG2000_START = b"\xff\x4f\xff\x51"
 
 
 def is_available(syntax: str) -> bool:
@@ -36,7 +38,14 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
-    pixels = _CODECS[runner.transfer_syntax](encoded)
+    """A frame that claims to be larger than its file's header says is refused before it is decoded."""
+    if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
+        # This decoder alone looks at `out` only afterwards.
+        right, bottom, left, top = struct.unpack_from(">4I", encoded, encoded.index(_JPEG2000_START) + 8)
+        if (right - left) * (bottom - top) > runner.columns * runner.rows:
+            raise ValueError("The frame is larger than its header says.")
+    room = bytearray(runner.rows * runner.columns * runner.bits_allocated // 8)
+    pixels = _CODECS[runner.transfer_syntax](encoded, out=room)
     return pixels.astype(f"<{pixels.dtype.kind}{runner.bits_allocated // 8}", copy=False).tobytes()
 
 
@@ -50,7 +59,8 @@ def _decoder(syntax: uid.UID) -> Decoder:
 
 
 def _open(file: Path) -> pydicom.Dataset:
-    dataset = pydicom.dcmread(file, force=True)
+    with DicomFile(file) as stream:
+        dataset = pydicom.dcmread(stream, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = (
@@ -76,18 +86,27 @@ def _values(part: Slice, dataset_of: Callable[[Path], pydicom.Dataset]) -> np.nd
 def read_slices(slices: Sequence[Slice]) -> np.ndarray:
     """The rescaled values (slice, row, column): int16 for a CT in whole numbers, otherwise float32."""
     header = slices[0].header
+    if max(header.Rows, header.Columns) > MAX_DICOM_SIDE:
+        raise InputError(
+            f"{slices[0].file.name} has {header.Columns} x {header.Rows} pixels, over the limit of "
+            f"{MAX_DICOM_SIDE:,} a side; give a CT series."
+        )
     whole = header.get("Modality") == "CT" and all(s.slope % 1 == s.intercept % 1 == 0 for s in slices)
-    array = np.empty((len(slices), header.Rows, header.Columns), np.int16 if whole else np.float32)
     dataset_of = lru_cache(maxsize=2)(_open)
 
-    def fill(index: int) -> None:
+    def plane(index: int) -> np.ndarray:
         values = _values(slices[index], dataset_of)
-        array[index] = values.clip(-(2**15), 2**15 - 1) if whole else values
+        return values.clip(-(2**15), 2**15 - 1) if whole else values
+
+    def fill(index: int) -> None:
+        array[index] = plane(index)
 
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(os.cpu_count()) as pool:
-        # Alone first, so that the threads find a multi-frame file already open.
-        fill(0)
-        jobs = [pool.submit(fill, index) for index in range(1, len(slices))]
+        # One slice first: it proves the header's size, and the threads find a multi-frame file already open.
+        last = plane(-1)
+        array = np.empty((len(slices), *last.shape), np.int16 if whole else np.float32)
+        array[-1] = last
+        jobs = [pool.submit(fill, index) for index in range(len(slices) - 1)]
         try:
             for job in progress.track(jobs, "Reading DICOM"):
                 job.result()

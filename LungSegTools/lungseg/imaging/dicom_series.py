@@ -34,6 +34,7 @@ class Series:
     key: str
     slices: tuple[Slice, ...]
     repeats: tuple[tuple[Slice, Slice], ...] = ()  # a slice that is kept, and another at its place
+    phase: int = 0  # counts from 1 among the stacks that share a UID
 
     @property
     def header(self) -> pydicom.Dataset:
@@ -48,6 +49,18 @@ class Series:
     @property
     def uid(self) -> str:
         return str(self.header.get("SeriesInstanceUID", ""))
+
+    @property
+    def name(self) -> str:
+        """What chooses it whatever else its folder comes to hold, as `key` may not."""
+        if not self.uid:
+            return self.key
+        return f"{self.uid}-{self.phase}" if self.phase else self.uid
+
+    @property
+    def names(self) -> set[str]:
+        """Everything that chooses it."""
+        return {self.key, self.key.partition("-")[0], self.uid, self.name}
 
     @property
     def modality(self) -> str:

@@ -1,5 +1,6 @@
 """The slices in DICOM files, from their headers alone."""
 
+import io
 import os
 import struct
 import warnings
@@ -13,7 +14,7 @@ import numpy as np
 import pydicom
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
-from lungseg.imaging.limits import check_voxels
+from lungseg import progress
 
 PARSE_ERRORS = (
     InvalidDicomError,
@@ -25,6 +26,8 @@ PARSE_ERRORS = (
     TypeError,
     AttributeError,
     NotImplementedError,
+    OverflowError,
+    RecursionError,
 )
 # pydicom parses a value when it is first used, so these are tried while a fault can still be caught.
 _DESCRIPTIVE = [
@@ -66,11 +69,27 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+class DicomFile(io.BufferedReader):
+    """A file for pydicom, which would set aside as much memory as any element's length claims."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(io.FileIO(str(file)))
+        self.size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self.size))
+
+
 def read_header(file: Path) -> pydicom.Dataset | None:
-    """The header of `file`, or None if it is not DICOM."""
-    if not file.is_file():
+    """The header of `file`, or None if it is not DICOM or may not be opened."""
+    try:
+        if not file.is_file():
+            return None
+        stream = DicomFile(file)
+    except PermissionError:
+        progress.note("Passed over a file that is locked or may not be read.")
         return None
-    with file.open("rb") as stream:
+    with stream:
         start = stream.read(132)
         # Old archives leave out the preamble and begin with a tag of group 2 or 8.
         if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
@@ -83,6 +102,14 @@ def read_header(file: Path) -> pydicom.Dataset | None:
             return None
 
 
+def text_of(header: pydicom.Dataset, keyword: str) -> str:
+    """A value as text; empty if it is missing or damaged."""
+    try:
+        return str(header.get(keyword) or "")
+    except PARSE_ERRORS:
+        return ""
+
+
 def slices_of(file: Path, header: pydicom.Dataset) -> list[Slice]:
     """The grey frames that have a place in the patient; none for a localizer, report or screenshot."""
     try:
@@ -92,7 +119,8 @@ def slices_of(file: Path, header: pydicom.Dataset) -> list[Slice]:
             or "LOCALIZER" in (header.get("ImageType") or ())
         ):
             return []
-        check_voxels(file.name, (header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1)))
+        if not header.Rows or not header.Columns:
+            return []
         for keyword in _DESCRIPTIVE:
             header.get(keyword)
         return list(_frames(file, header))
@@ -101,8 +129,9 @@ def slices_of(file: Path, header: pydicom.Dataset) -> list[Slice]:
 
 
 def _frames(file: Path, header: pydicom.Dataset) -> Iterator[Slice]:
-    for frame, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]):
-        groups = [own, *(header.get("SharedFunctionalGroupsSequence") or ())]
+    shared = header.get("SharedFunctionalGroupsSequence") or ()
+    for frame, own in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [None]):
+        groups = [*([] if own is None else [own]), *shared]
 
         def value(macro: str, keyword: str, groups: list[pydicom.Dataset] = groups) -> Any:
             """Enhanced files keep a value with the frame or shared by all frames; others in the header."""
@@ -114,7 +143,7 @@ def _frames(file: Path, header: pydicom.Dataset) -> Iterator[Slice]:
         # PixelSpacing gives the distance between rows first.
         spacing = np.array(value("PixelMeasuresSequence", "PixelSpacing"), float).reshape(2, 1)[::-1]
         steps = cosines * spacing
-        if not np.isfinite(position).all() or not np.linalg.norm(np.cross(*steps)) > 0:
+        if not np.isfinite(position).all() or not 0 < np.linalg.det(steps @ steps.T) < np.inf:
             continue
         thickness = value("PixelMeasuresSequence", "SliceThickness")
         kernel = value("CTReconstructionSequence", "ConvolutionKernel") or ""

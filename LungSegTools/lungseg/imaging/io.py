@@ -1,7 +1,6 @@
 """Reading and writing volumes."""
 
 import importlib
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +9,7 @@ import numpy as np
 
 from lungseg.errors import InputError
 from lungseg.files import atomic_path
+from lungseg.imaging.formats import packing
 from lungseg.imaging.formats.stored import Stored
 from lungseg.imaging.limits import damaged
 from lungseg.imaging.volume import Volume
@@ -45,7 +45,15 @@ def read_stored(path: Path, *, need_orientation: bool = True) -> Stored:
     module = _format_of(path)
     try:
         stored = module.read(path)
-    except (*module.ERRORS, OSError, EOFError, zlib.error, LookupError, ValueError) as error:
+    except (
+        *module.ERRORS,
+        *packing.ERRORS,
+        OSError,
+        EOFError,
+        LookupError,
+        ValueError,
+        OverflowError,
+    ) as error:
         if isinstance(error, OSError) and error.filename:
             raise
         raise damaged(path.name) from error
@@ -58,7 +66,7 @@ def read_stored(path: Path, *, need_orientation: bool = True) -> Stored:
             f"{path.name} does not say how the patient lies, so left and right are unknown; "
             "convert it from DICOM again, keeping the orientation."
         )
-    layers = np.require(stored.layers, stored.layers.dtype.newbyteorder("="), ["C", "W"])
+    layers = np.require(stored.layers, stored.layers.dtype.newbyteorder("="), ["A", "C", "W"])
     return Stored(layers, stored.ijk_to_ras, stored.oriented, stored.metadata)
 
 
@@ -95,7 +103,7 @@ def check_output(path: Path | str) -> None:
 def write_volume(volume: Volume, path: Path | str, *, metadata: Mapping[str, str] | None = None) -> None:
     """Write `volume` atomically, in the format that the ending of `path` names."""
     check_output(path)
-    if volume.array.dtype == bool:
-        volume = volume.like(volume.array.view(np.uint8))
+    array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
+    volume = volume.like(array.astype(array.dtype.newbyteorder("<"), copy=False))
     with atomic_path(path) as staged:
         _format_of(staged).write(volume, staged, metadata or {})

@@ -12,8 +12,10 @@ from lungseg.imaging.volume import Grid
 MAX_VOXELS = 2**31
 # Wider than any scanner's bore and longer than any table.
 MAX_EXTENT_MM = (1000, 1000, 2500)
-# Deflate cannot pack more bytes than this into one.
-_DEFLATE_RATIO = 1032
+# Photon-counting scanners reach 0.1 x 0.1 x 0.2 mm. Less comes from a header in metres or centimetres.
+MIN_VOXEL_MM = (0.05, 0.05, 0.15)
+# Four times the side of the largest CT matrix. A compressed slice's size says nothing of its pixels.
+MAX_DICOM_SIDE = 8192
 
 
 def damaged(name: str) -> InputError:
@@ -31,15 +33,13 @@ def check_voxels(name: str, shape: Sequence[int]) -> None:
         )
 
 
-def check_stored(name: str, shape: Sequence[int], itemsize: int, stored_bytes: int, deflated: bool) -> None:
-    """Refuse a header that claims more than the limit, or more than its file can hold."""
-    check_voxels(name, shape)
-    if math.prod(map(int, shape)) * itemsize > stored_bytes * (_DEFLATE_RATIO if deflated else 1):
-        raise damaged(name)
-
-
 def check_extent(name: str, grid: Grid) -> None:
     """Refuse a grid that no patient fills, since stages resample it in millimetres."""
+    if (np.sort(grid.spacing_mm) < MIN_VOXEL_MM).any():
+        raise InputError(
+            f"{name} has voxels of {' x '.join(f'{side:.2g}' for side in grid.spacing_mm[::-1])} mm, finer than "
+            "any scan of a patient; correct the voxel size or its unit in the header."
+        )
     extent_mm = grid.spacing_mm * grid.shape
     if (np.sort(extent_mm) > MAX_EXTENT_MM).any():
         raise InputError(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from lungseg.imaging.volume import Grid, Volume
 # An airway tree holds 30 to 200 mL, and more if it leaks; a lobe 250 mL or more, and a pair of lungs 2 to 8 L.
 _MAX_TREE_ML = 200
 _MAX_AIRWAYS_ML = 1000
+_HEADER_BYTES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,8 @@ def _whole_numbers(array: np.ndarray, name: str) -> np.ndarray:
                 f"{name} has values between its labels; give a mask, and resample masks by nearest neighbour."
             )
         array = rounded
+    if array.dtype == np.uint8:
+        return array
     if array.min() < 0:
         raise InputError(f"{name} has negative values, as a CT has; give a mask, with 0 as the background.")
     return array.astype(np.min_scalar_type(min(int(array.max()), 2**63)), copy=False)
@@ -107,7 +111,7 @@ def _whole_numbers(array: np.ndarray, name: str) -> np.ndarray:
 def read_mask(path: Path | str | MaskFile) -> Volume:
     """Every voxel that is non-zero in any layer."""
     mask = open_mask(path)
-    return Volume(np.logical_or.reduce([layer != 0 for layer in mask.layers]), mask.grid)
+    return Volume(reduce(np.logical_or, (layer != 0 for layer in mask.layers)), mask.grid)
 
 
 def read_labels(path: Path | str, kind: str) -> Volume:
@@ -180,6 +184,14 @@ def as_lobes(volume: Volume, *, name: str = "The lobe mask") -> Volume:
     """Lobes in any numbering as uint8 in this project's, recognised by where they lie."""
     check_extent(name, volume.grid)
     return renumber_lobes(volume.like(_whole_numbers(volume.array, name)), name)
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether a .seg.nrrd is from `write_labels`, and no editor has saved it since."""
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES).partition(b"\n\n")[0]
+    # Slicer and ITK both spell this type "unsigned char".
+    return b"\ntype: uint8\n" in header and b"\nSegmentation_MasterRepresentation:=" in header
 
 
 def write_labels(volume: Volume, path: Path | str, kind: str) -> None:

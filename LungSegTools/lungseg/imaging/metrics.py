@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from lungseg.imaging.limits import check_voxels
 from lungseg.imaging.morphology import grown
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Grid, Volume
 
@@ -35,7 +36,7 @@ def dice(mask: np.ndarray, reference: np.ndarray) -> float:
 def compare(labels: Volume, reference: Volume) -> list[Agreement]:
     """The agreement for every label in either map, measured on the reference's voxels."""
     labels, reference = _on_one_grid(labels.trimmed(), reference)
-    values = np.union1d(_present(labels.array), _present(reference.array))
+    values = np.union1d(labels_in(labels.array), labels_in(reference.array))
     dense = [_ranks(volume.array, values) for volume in (labels, reference)]
     boxes: list[list] = [ndimage.find_objects(array, len(values)) if array.size else [] for array in dense]
     scores = []
@@ -76,13 +77,6 @@ def _placed(labels: Volume, grid: Grid) -> Volume:
     return Volume(
         np.pad(labels.array, np.column_stack([start, grid.shape - start - labels.grid.shape])), grid
     )
-
-
-def _present(array: np.ndarray) -> np.ndarray:
-    """The labels in an array. Each shows at the start of a run, and runs are few."""
-    flat = array.ravel()
-    values = np.unique(np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]]))
-    return values[values != 0]
 
 
 def _ranks(array: np.ndarray, values: np.ndarray) -> np.ndarray:

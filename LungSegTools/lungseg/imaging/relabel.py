@@ -1,14 +1,29 @@
-"""Giving the labels of a map other values."""
+"""Which labels a map has, and giving them other values."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 
+def labels_in(array: np.ndarray) -> np.ndarray:
+    """The non-zero values, in order. Each shows at the start of a run, and runs are few."""
+    flat = array.ravel()
+    if flat.itemsize == 1 and not flat.size % 8:
+        flat = _run_starts(flat.view(np.uint64)).view(flat.dtype)
+    values = np.unique(_run_starts(flat))
+    return values[values != 0]
+
+
+def _run_starts(flat: np.ndarray) -> np.ndarray:
+    return np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
+
+
 def relabelled(labels: np.ndarray, values: Mapping[int, int]) -> np.ndarray:
-    """A new array in the smallest unsigned type, in which a label that `values` lacks is 0."""
+    """An array in the smallest unsigned type, in which a label that `values` lacks is 0; `labels` if that is so."""
     dtype = np.min_scalar_type(int(max(values.values(), default=0)))
     if labels.dtype == dtype == np.uint8:
+        if all(values.get(label) == label for label in labels_in(labels).tolist()) and not values.get(0):
+            return labels
         # Indexing a table would first widen every label to eight bytes.
         table = bytes(values.get(label, 0) for label in range(256))
         return np.frombuffer(bytearray(labels.data).translate(table), np.uint8).reshape(labels.shape)

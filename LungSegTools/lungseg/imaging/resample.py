@@ -1,11 +1,12 @@
-"""Moving values from one grid to another."""
+"""Moving values from one grid to another.
+
+SimpleITK and SciPy load only when there is work for them, since they take longer than a whole export.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from lungseg.imaging.volume import Grid, Volume
 
@@ -16,6 +17,8 @@ def resample(volume: Volume, grid: Grid, *, linear: bool = False, outside: float
         return Volume(volume.array, grid)
     if volume.array.size == 0:
         return Volume(np.full(grid.shape, outside, volume.array.dtype), grid)
+    import SimpleITK as sitk
+
     is_mask = volume.array.dtype == bool
     # Working between index spaces lets sheared grids (gantry tilt) through unchanged.
     ijk_to_ijk = np.linalg.inv(volume.grid.ijk_to_ras) @ grid.ijk_to_ras
@@ -39,6 +42,8 @@ def resample(volume: Volume, grid: Grid, *, linear: bool = False, outside: float
 
 def resample_smoothly(mask: Volume, grid: Grid, blur_voxels: int = 1) -> np.ndarray:
     """A mask on `grid` with an interpolated outline, and so without the steps of its own voxels."""
+    from scipy import ndimage
+
     result = np.zeros(grid.shape, bool)
     mask = mask.trimmed(blur_voxels * mask.grid.spacing_mm.max())
     if mask.array.size:
@@ -91,6 +96,8 @@ def winners(scores: np.ndarray, grid: Grid, region: Volume, labels: Sequence[int
     Scores are interpolated, so borders are smooth, but only near a border, so the cost is that of
     nearest-neighbour resampling. Voxels outside `region` are 0.
     """
+    from scipy import ndimage
+
     best = np.full(grid.shape, labels[0], np.uint8)
     highest = scores[0].copy()
     for channel in range(1, len(scores)):

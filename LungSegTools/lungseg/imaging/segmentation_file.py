@@ -4,12 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from scipy import ndimage
-
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Code, Structure
-from lungseg.imaging.volume import Volume
+from lungseg.imaging.relabel import labels_in
+from lungseg.imaging.volume import Volume, bounding_box
 
 LABEL_TAG = "lungseg.label"
 _TYPE_CONTEXT = "Segmentation category and type - 3D Slicer General Anatomy list"
@@ -107,11 +105,12 @@ def describe_segments(labels: Volume, kind: str) -> dict[str, str]:
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
-    boxes = ndimage.find_objects(labels.array.astype(np.uint8, copy=False))
-    present = [(label, box) for label, box in enumerate(boxes, 1) if box]
-    if unknown := [label for label, _ in present if label not in table]:
+    # As in Slicer's own files, the segments of one layer share its extent.
+    box = bounding_box(labels.array)
+    present = labels_in(labels.array[box[0]]).tolist()
+    if unknown := [label for label in present if label not in table]:
         raise ValueError(f"{unknown} are not labels of {kind}.")
-    for index, (label, box) in enumerate(present):
+    for index, label in enumerate(present):
         structure = table[label]
         segment = {
             "ID": f"{kind}_{label}",

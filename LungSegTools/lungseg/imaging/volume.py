@@ -109,10 +109,17 @@ class Volume:
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box:
     """The slices that hold every non-zero voxel and `margin` voxels more; empty slices for an empty mask."""
-    rows = np.asarray(mask.any(axis=2))
+    if not mask.size:
+        return (slice(0, 0),) * 3
+    # The maximum of unsigned numbers is several times faster than `any`.
+    values = mask if mask.dtype.kind == "u" else mask.astype(bool, copy=False).view(np.uint8)
+    planes = values.max(axis=(1, 2))
+    through = values[planes.astype(bool).argmax() : len(planes) - planes[::-1].astype(bool).argmax()].max(
+        axis=0
+    )
     box = []
     for filled, extra in zip(
-        (rows.any(axis=1), rows.any(axis=0), mask.any(axis=(0, 1))), np.broadcast_to(margin, 3), strict=True
+        (planes, through.max(axis=1), through.max(axis=0)), np.broadcast_to(margin, 3), strict=True
     ):
         where = np.flatnonzero(filled)
         if not where.size:

@@ -1,5 +1,6 @@
 """Training the lobe V-Net on lobe masks and the airways of the same patients."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,12 +32,13 @@ from lungseg.imaging.masks import read_lobes
 from lungseg.imaging.resample import upright
 from lungseg.imaging.volume import Volume
 from lungseg.networks.inference import channels_last, choose_device
-from lungseg.networks.training import Budget, train
+from lungseg.networks.training import Budget, Checkpoint, train
 from lungseg.networks.vnet import VNet, save_vnet
 
 WIDTHS = (16, 32, 48, 64)
 BATCH = 4
 EXAMPLE_MM = 3.0
+CHECKPOINT_S = 30.0
 # Bronchi keep about this far from a fissure.
 BRONCHUS_DEPTH_MM = 6.0
 
@@ -86,22 +88,41 @@ def examples_of(lobes: Volume, tree: Tree) -> list[Example]:
 def train_on_scans(
     pairs: Sequence[tuple[Path, Path]], model: Path, *, minutes: float, device: str = "auto"
 ) -> None:
-    """Train from scratch on (CT, lobe mask) files and write the model. The airways are found in each CT."""
+    """Train from scratch on (CT, lobe mask) files and write the model. The airways are found in each CT.
+
+    A training that was stopped goes on from its checkpoint, which lies beside the model until it is written.
+    """
+    choose_device(device)
     examples = []
     for ct_file, mask_file in progress.track(pairs, "Tracing each patient's airways"):
-        with progress.listening(None):
-            stages = Stages(read_ct(ct_file), Models(device=device), supplied_lobes=read_lobes(mask_file))
-            if stages.tree is None:
-                raise InputError(f"No airway was found in {ct_file.name}; leave that scan out.")
-            examples += examples_of(stages.lobes, stages.tree)
-    network = train_lobe_network(examples, Budget(minutes=minutes), device=device)
+        try:
+            examples += _examples_in(ct_file, mask_file, device)
+        except InputError as error:
+            raise InputError(f"{ct_file.name} with {mask_file.name}: {error}") from error
+    key = f"{minutes} {[zlib.crc32(example.cores.array.tobytes()) for example in examples]}"
+    checkpoint = Checkpoint(model.with_name(f"{model.name}.checkpoint"), key, CHECKPOINT_S)
+    network = train_lobe_network(examples, Budget(minutes=minutes), device=device, checkpoint=checkpoint)
     save_vnet(network, model, KIND, patients=len(pairs))
 
 
+def _examples_in(ct_file: Path, mask_file: Path, device: str) -> list[Example]:
+    with progress.listening(None):
+        stages = Stages(read_ct(ct_file), Models(device=device), supplied_lobes=read_lobes(mask_file))
+        if stages.tree is None:
+            raise InputError("No airway was found; leave that scan out.")
+        return examples_of(stages.lobes, stages.tree)
+
+
 def train_lobe_network(
-    examples: Sequence[Example], budget: Budget, *, seed: int = 0, device: str = "auto"
+    examples: Sequence[Example],
+    budget: Budget,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    checkpoint: Checkpoint | None = None,
 ) -> VNet:
-    random = np.random.default_rng(seed)
+    # A resumed training must not draw the first one's batches again.
+    random = np.random.default_rng(None if checkpoint and checkpoint.path.exists() else seed)
     torch.manual_seed(seed)
     where = choose_device(device)
     network = VNet(INPUTS, 3, WIDTHS).to(where)
@@ -119,7 +140,15 @@ def train_lobe_network(
         )
         return -(shares * log_odds).sum() / shares.sum() + (1 - (2 * overlap + 1) / (total + 1)).mean()
 
-    train(network, loss_at, budget, learning_rate=4e-3, weight_decay=0.1, stage="Training the lobe network")
+    train(
+        network,
+        loss_at,
+        budget,
+        learning_rate=4e-3,
+        weight_decay=0.1,
+        stage="Training the lobe network",
+        checkpoint=checkpoint,
+    )
     return network.cpu()
 
 

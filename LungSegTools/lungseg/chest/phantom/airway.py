@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lungseg.bronchi.expected import unit
 from lungseg.chest.phantom import patterns
-from lungseg.chest.phantom.growth import Growth, Tube, apportion, steered, unit, widened
+from lungseg.chest.phantom.growth import Growth, Tube, apportion, steered, widened
 from lungseg.chest.phantom.patterns import Pattern, leaves
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import LLL, LUL, RLL, RML, RUL

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial import KDTree
 
+from lungseg.bronchi.expected import unit
+
 STEP_FRACTION = 0.45  # of the way to the centre of the territory
 _ASTRAY_MM = 3.5  # a point this far from every acinus lies outside them
 _NARROWEST_ANGLE = np.radians(26)
@@ -69,11 +71,6 @@ class Growth:
         """Give each point to the nearest tip, which roughens the borders as real ones are."""
         tips = np.unique(self.owner)
         self.owner = tips[KDTree([self.tubes[tip].end_ras for tip in tips]).query(self.points_ras)[1]]
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """`vectors` (..., 3) scaled to length 1."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
 def widened(step: np.ndarray, axis: np.ndarray) -> np.ndarray:

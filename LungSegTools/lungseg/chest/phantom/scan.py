@@ -13,9 +13,10 @@ from lungseg.chest.phantom.painting import TubePainter
 from lungseg.chest.phantom.thorax import BLOOD_HU, HIGH_RAS, LOW_RAS, Thorax, make_thorax, on_grid
 from lungseg.chest.phantom.truth import GrownTree, label_maps, visible_tubes
 from lungseg.imaging import anatomy
+from lungseg.imaging.ct import AIR_HU
 from lungseg.imaging.volume import Grid, Volume
 
-AIR_HU, PARENCHYMA_HU, WALL_HU, NODULE_HU = -1000.0, -870.0, 10.0, 30.0
+PARENCHYMA_HU, WALL_HU, NODULE_HU = -870.0, 10.0, 30.0
 _FISSURE_MM = 0.25  # of soft tissue, which a thin slice shows about 120 HU above the lung
 _BLUR_MM = 0.45  # the standard deviation of a medium kernel's point spread
 

@@ -9,7 +9,7 @@ import numpy as np
 from lungseg.chest.published import atm22, bronchinet
 from lungseg.chest.published.orientation import as_scanned
 from lungseg.errors import InputError
-from lungseg.imaging.ct import AIR_HU
+from lungseg.imaging.ct import LOWEST_HU
 from lungseg.imaging.morphology import depth_mm
 from lungseg.imaging.resample import resample, upright
 from lungseg.imaging.volume import Box, Grid, Volume
@@ -64,7 +64,7 @@ def _atm22(ct: Volume, lungs: Volume, weights: Checkpoint, device: str) -> Volum
         scan.array[None],
         tile=atm22.TILE,
         overlap=atm22.OVERLAP,
-        fill=AIR_HU,
+        fill=LOWEST_HU,
         wanted=_holds_any(region, scan.grid),
         follow=Follow(_holds_any(starts, scan.grid), _FOLLOW_FROM),
         stage=_STAGE,
@@ -90,7 +90,7 @@ def _bronchinet(ct: Volume, lungs: Volume, weights: Checkpoint, device: str) -> 
     grid = Grid.upright(
         low - bronchinet.LUNG_MARGIN_MM, high + bronchinet.LUNG_MARGIN_MM, bronchinet.SPACING_MM
     )
-    scan = as_scanned(resample(ct, grid, linear=True, outside=AIR_HU))
+    scan = as_scanned(resample(ct, grid, linear=True, outside=LOWEST_HU))
     inside = resample(lungs, scan.grid).array > 0
     probability = predict_tiled(
         Runner(bronchinet.BronchiNet.from_checkpoint(weights), device=device, frozen=True),
@@ -99,7 +99,7 @@ def _bronchinet(ct: Volume, lungs: Volume, weights: Checkpoint, device: str) -> 
         halo=bronchinet.HALO,
         overlap=bronchinet.OVERLAP,
         unpadded=True,
-        fill=AIR_HU,
+        fill=LOWEST_HU,
         wanted=lambda box: bool(inside[box].any()),
         stage=_STAGE,
     )

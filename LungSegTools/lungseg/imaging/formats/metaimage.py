@@ -1,15 +1,13 @@
 """MetaImage (.mha, .mhd). ITK's reader cannot open a Windows path that has accents."""
 
-import math
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from lungseg.errors import InputError
+from lungseg.imaging.formats.packing import packed, read_voxels
 from lungseg.imaging.formats.stored import Stored
-from lungseg.imaging.limits import check_stored
 from lungseg.imaging.volume import LPS_TO_RAS, Volume
 
 ERRORS = ()
@@ -43,21 +41,18 @@ def read(path: Path) -> Stored:
         raise InputError(f"{path.name} is not one 3D image of grey values; give a single volume.")
     if not (spacing := header.get("ElementSpacing", header.get("ElementSize"))):
         raise InputError(f"{path.name} gives no voxel size; add ElementSpacing to its header.")
+    if header.get("BinaryData", "").lower() == "false":
+        raise InputError(f"{path.name} holds its voxels as text; save it again in binary.")
     big_endian = header.get("BinaryDataByteOrderMSB", "").lower() == "true"
     dtype = np.dtype("<>"[big_endian] + _TYPES[header["ElementType"]])
     if header["ElementDataFile"].upper() != "LOCAL":
         path, start = path.parent / header["ElementDataFile"], int(header.get("HeaderSize", 0))
-    deflated, size = header.get("CompressedData", "").lower() == "true", math.prod(shape) * dtype.itemsize
-    check_stored(path.name, shape, dtype.itemsize, path.stat().st_size, deflated)
-    # A header size of -1 puts the voxels at the end of the file.
-    data = np.fromfile(path, np.uint8, offset=path.stat().st_size - size if start < 0 else start)
-    if deflated:
-        data = np.frombuffer(zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data.data, size), np.uint8)
+    deflated = header.get("CompressedData", "").lower() == "true"
+    layers = read_voxels(path, shape, dtype, deflated=deflated, start=start).reshape(1, *shape[::-1])
     matrix = np.eye(4)
     matrix[:3, :3] = _numbers(header.get("TransformMatrix", "1 0 0 0 1 0 0 0 1")).reshape(3, 3).T
     matrix[:3, :3] *= _numbers(spacing)
     matrix[:3, 3] = _numbers(header.get("Offset", "0 0 0"))
-    layers = data[:size].view(dtype).reshape(1, *shape[::-1])
     return Stored(layers, LPS_TO_RAS @ matrix, "TransformMatrix" in header, header)
 
 
@@ -77,7 +72,7 @@ def _numbers(text: str) -> np.ndarray:
 
 def write(volume: Volume, path: Path, metadata: Mapping[str, str]) -> None:
     matrix, spacing = LPS_TO_RAS @ volume.grid.ijk_to_ras, volume.grid.spacing_mm[::-1]
-    data = zlib.compress(np.ascontiguousarray(volume.array).data, 1)
+    data = packed(volume.array, gzip=False)
     detached = path.with_suffix(".zraw") if path.suffix.lower() == ".mhd" else None
     header = {
         "ObjectType": "Image",

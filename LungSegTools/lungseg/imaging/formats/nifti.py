@@ -5,16 +5,16 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
+from isal import igzip
 from nibabel.spatialimages import HeaderDataError
 
 from lungseg import progress
 from lungseg.errors import InputError
+from lungseg.imaging.formats.packing import GZIP_MAGIC, packed, read_voxels
 from lungseg.imaging.formats.stored import Stored
-from lungseg.imaging.limits import check_stored
 from lungseg.imaging.volume import Volume
 
-ERRORS = (ImageFileError, HeaderDataError)
+ERRORS = (HeaderDataError,)
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _SCANNER_FRAME = 1
 # Direction cosines are stored in single precision, and often come from six decimals in DICOM.
@@ -22,16 +22,30 @@ _SHEAR_TOLERANCE = 1e-4
 
 
 def read(path: Path) -> Stored:
-    image = nibabel.load(path, mmap=False)
-    if not isinstance(image, nibabel.Nifti1Image):
-        raise ImageFileError(path.name)
-    shape, deflated = (*image.shape, 1, 1)[: max(image.ndim, 3)], path.suffix.lower() == ".gz"
-    check_stored(path.name, shape, image.get_data_dtype().itemsize, path.stat().st_size, deflated)
-    matrix, oriented = placement(image.header, path.name)
-    stored = np.asarray(image.dataobj)
-    scaled = stored.dtype == np.float64 and image.get_data_dtype() != np.float64
-    layers = (stored.astype(np.float32) if scaled else stored).T.reshape(-1, *shape[2::-1])
-    return Stored(layers, matrix, oriented)
+    header, deflated = _read_header(path)
+    shape = header.get_data_shape()
+    shape = (*shape, 1, 1)[: max(len(shape), 3)]
+    skip = max(header.get_data_offset(), header.single_vox_offset)
+    voxels = read_voxels(path, shape, header.get_data_dtype(), deflated=deflated, skip=skip)
+    slope, intercept = header.get_slope_inter()
+    if (slope, intercept) not in ((None, None), (1, 0)) and voxels.dtype.kind in "iuf":
+        voxels = np.multiply(voxels, slope, dtype=np.result_type(voxels, np.float32))
+        voxels += intercept
+    return Stored(voxels.reshape(-1, *shape[2::-1]), *placement(header, path.name))
+
+
+def _read_header(path: Path) -> tuple[nibabel.Nifti1Header, bool]:
+    """The header without its extensions, and whether the file is gzipped, which browsers undo without renaming."""
+    with path.open("rb") as file:
+        deflated = file.peek().startswith(GZIP_MAGIC)
+        block = (igzip.open(file) if deflated else file).read(nibabel.Nifti2Header.sizeof_hdr)
+    kinds = [kind for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header) if kind.may_contain_header(block)]
+    # nibabel's own repairs would turn a voxel size of 0 into 1 mm.
+    header = kinds[0](block[: kinds[0].sizeof_hdr], check=False)
+    header["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:4])
+    if not header["pixdim"][1:4].all():
+        header["qform_code"] = 0
+    return header, deflated
 
 
 def placement(header: nibabel.Nifti1Header, name: str) -> tuple[np.ndarray, bool]:
@@ -69,14 +83,21 @@ def _is_sheared(matrix: np.ndarray) -> bool:
 def write(volume: Volume, path: Path, metadata: Mapping[str, str]) -> None:
     """NIfTI has no place for `metadata`."""
     matrix = volume.grid.ijk_to_ras
-    image = nibabel.Nifti1Image(volume.array.T, matrix, dtype=volume.array.dtype)
-    image.header.set_xyzt_units("mm")
-    image.set_sform(matrix, _SCANNER_FRAME)
+    header = nibabel.Nifti1Header()
+    header.set_data_dtype(volume.array.dtype)
+    header.set_data_shape(volume.grid.shape[::-1])
+    header.set_data_offset(header.single_vox_offset)
+    header.set_xyzt_units("mm")
+    header.set_sform(matrix, _SCANNER_FRAME)
+    header.set_qform(matrix, 0 if _is_sheared(matrix) else _SCANNER_FRAME)
     if _is_sheared(matrix):
         progress.note(
             f"{path.name} keeps the gantry tilt in its sform, which Slicer cannot open; "
             "for Slicer, write .nrrd."
         )
-    else:
-        image.set_qform(matrix, _SCANNER_FRAME)
-    image.to_file_map(image.make_file_map({"image": str(path)}))
+    start = header.binaryblock.ljust(header.single_vox_offset, b"\0")
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            file.write(packed(volume.array, before=start))
+        else:
+            file.writelines([start, *(plane.tobytes() for plane in volume.array)])

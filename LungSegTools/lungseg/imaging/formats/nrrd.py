@@ -1,6 +1,7 @@
 """NRRD, including the layers of Slicer's segmentations."""
 
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -8,11 +9,24 @@ import nrrd
 import numpy as np
 
 from lungseg.errors import InputError
+from lungseg.imaging.formats.packing import AT_END, packed, read_voxels
 from lungseg.imaging.formats.stored import Stored
-from lungseg.imaging.limits import check_stored
+from lungseg.imaging.limits import check_voxels
 from lungseg.imaging.volume import LPS_TO_RAS, Volume
 
 ERRORS = (nrrd.NRRDError, StopIteration)
+_TYPES = {
+    "i1": ("int8", "int8_t", "signed char"),
+    "u1": ("uint8", "uint8_t", "uchar", "unsigned char"),
+    "i2": ("int16", "int16_t", "short", "short int", "signed short", "signed short int"),
+    "u2": ("uint16", "uint16_t", "ushort", "unsigned short", "unsigned short int"),
+    "i4": ("int32", "int32_t", "int", "signed int"),
+    "u4": ("uint32", "uint32_t", "uint", "unsigned int"),
+    "i8": ("int64", "int64_t", "longlong", "long long", "long long int", "signed long long", "signed long long int"),
+    "u8": ("uint64", "uint64_t", "ulonglong", "unsigned long long", "unsigned long long int"),
+    "f4": ("float",),
+    "f8": ("double",),
+}  # fmt: skip
 _SIGNS_TO_RAS = {
     "left-posterior-superior": (-1, -1, 1),
     "lps": (-1, -1, 1),
@@ -27,16 +41,42 @@ _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 1e-3, "µm": 1e-3, "micron": 1e-3
 def read(path: Path) -> Stored:
     with path.open("rb") as file:
         header = read_header(file)
-        data = path.parent / header.get("data file", header.get("datafile", path.name))
-        if header["encoding"] in ("bz2", "bzip2"):
-            raise InputError(f"{path.name} is packed with bzip2; save it again with gzip or uncompressed.")
-        check_stored(path.name, header["sizes"], 1, data.stat().st_size, header["encoding"] in ("gz", "gzip"))
-        matrix, oriented = placement(header, path.name)
-        array = nrrd.read_data(header, file, str(path), index_order="F")
+        check_voxels(path.name, header["sizes"])
+        if header["encoding"] in ("bz2", "bzip2", "hex"):
+            raise InputError(
+                f"{path.name} is encoded as {header['encoding']}; save it again with gzip or uncompressed."
+            )
+        if header["encoding"] in ("raw", "gz", "gzip"):
+            array = _binary_voxels(path, header, file.tell()).reshape(header["sizes"], order="F")
+        else:
+            array = nrrd.read_data(header, file, str(path), index_order="F")
+    matrix, oriented = placement(header, path.name)
     in_space = np.isfinite(_steps(header)[:, 0])
     array = array.transpose([*np.flatnonzero(~in_space), *np.flatnonzero(in_space)[::-1]])
     metadata = {key: value for key, value in header.items() if isinstance(value, str)}
     return Stored(array.reshape(-1, *array.shape[-3:]), matrix, oriented, metadata)
+
+
+def _binary_voxels(path: Path, header: Mapping[str, Any], start: int) -> np.ndarray:
+    """pynrrd would unpack whatever the file holds, however little the header claims."""
+
+    def field(name: str, default: Any) -> Any:
+        return header.get(name, header.get(name.replace(" ", ""), default))
+
+    if detached := field("data file", ""):
+        path, start = path.parent / detached, 0
+    with path.open("rb") as file:
+        file.seek(start)
+        start += sum(map(len, islice(file, field("line skip", 0))))
+    skip = field("byte skip", 0)
+    start, skip = (AT_END, 0) if skip == AT_END else (start, skip)
+    deflated = header["encoding"] != "raw"
+    return read_voxels(path, header["sizes"], dtype_of(header), deflated=deflated, start=start, skip=skip)
+
+
+def dtype_of(header: Mapping[str, Any]) -> np.dtype:
+    code = next(code for code, names in _TYPES.items() if header["type"] in names)
+    return np.dtype("<>"[header.get("endian") == "big"] + code)
 
 
 def read_header(file: BinaryIO) -> dict[str, Any]:
@@ -73,14 +113,21 @@ def _steps(header: Mapping[str, Any]) -> np.ndarray:
 
 def write(volume: Volume, path: Path, metadata: Mapping[str, str]) -> None:
     matrix = LPS_TO_RAS @ volume.grid.ijk_to_ras
-    header = {
+    fields = {
+        "type": _TYPES[volume.array.dtype.str[1:]][0],
+        "dimension": 3,
         "space": "left-posterior-superior",
-        "space directions": matrix[:3, :3].T,
-        "space origin": matrix[:3, 3],
-        "kinds": ["domain"] * 3,
+        "sizes": " ".join(map(str, volume.grid.shape[::-1])),
+        "space directions": nrrd.format_matrix(matrix[:3, :3].T),
+        "kinds": "domain domain domain",
+        "endian": "little",
         "encoding": "gzip",
-        # The header is ASCII and a line ends a value.
-        **{key: value.encode("unicode_escape").decode() for key, value in metadata.items()},
+        "space origin": nrrd.format_vector(matrix[:3, 3]),
     }
-    with path.open("wb") as file:
-        nrrd.write(file, volume.array, header, compression_level=1, index_order="C")
+    lines = [
+        "NRRD0004",
+        *(f"{key}: {value}" for key, value in fields.items()),
+        # The header is ASCII and a line ends a value.
+        *(f"{key}:={value.encode('unicode_escape').decode()}" for key, value in metadata.items()),
+    ]
+    path.write_bytes("\n".join([*lines, "", ""]).encode() + packed(volume.array))
