@@ -175,8 +175,10 @@ class ActiveLabelingWidget(Panel):
     def _next(self, *news: str) -> None:
         self.say("\n".join(news))
         self.ensure_readers()
-        case = self.logic.next_case()
+        before, case = self.logic.case, self.logic.next_case()
         ending = [] if case else [self.logic.annotator.why_no_case()]
+        if before and before.is_test and case and not case.is_test:
+            ending = ["No test case is left for you; this one is from the queue."]
         self.say("\n".join([*news, *self.logic.set_aside, *ending]))
 
     def _label(self, index: int) -> None:
@@ -212,6 +214,7 @@ class ActiveLabelingWidget(Panel):
         is_due = logic.state["retrain_after_batch"] and not logic.busy and logic.batch_is_done
         if is_due and not missing_requirements(*self._extras()):
             logic.retrain(self.report, quietly=True)
+            self.say(f"{self.status.text}\nThe model is retraining; you can go on.")
 
     def report(self, rounds: list[Round]) -> None:
         if rounds and self.logic.study:

@@ -85,7 +85,7 @@ class BronchialSegmentsLogic(Logic):
         """Whether a mask has to be found in the CT."""
         return bool(self.state.node("ct")) and not (self.state.node("airways") and self.state.node("lobes"))
 
-    def find_segments(self) -> None:
+    def find_segments(self, then: Callable[[], object] = lambda: None) -> None:
         """Start naming the bronchi and drawing the segments. Corrections made so far are applied again."""
         from BronchialSegmentsLib.inputs import MASKS, fingerprint
         from lungseg.extension.masks import read_mask_node
@@ -108,9 +108,14 @@ class BronchialSegmentsLogic(Logic):
             prints[role], made = fingerprint(chosen[role]), results.origin_of(chosen[role])
             origin["models"] |= {stage: name for stage, name in made["models"].items() if stage == role}
             origin["warnings"] += made["warnings"]
+
+        def receive(found: dict[str, Any]) -> None:
+            self._receive(found, chosen, prints, session)
+            then()
+
         self.start_job(
             f"{_TASKS}:find_segments",
-            lambda found: self._receive(found, chosen, prints, session),
+            receive,
             ct=volume,
             models=LungSegToolsLogic().models,
             origin=origin,
@@ -164,6 +169,7 @@ class BronchialSegmentsLogic(Logic):
         folder, current = Path(folder).absolute(), self.session
 
         def receive(found: dict[str, Any]) -> None:
+            from lungseg.export.results import PLAN_FILE
             from lungseg.extension.nodes import add_volume
 
             if close_current and current:
@@ -171,6 +177,11 @@ class BronchialSegmentsLogic(Logic):
             ct = found["ct"] and add_volume(found["ct"], folder.name)
             session = self._receive(found, dict.fromkeys(_INPUTS) | {"ct": ct}, {}, None)
             session.record["folder"], session.record["is_saved"] = str(folder), True
+            if (folder / PLAN_FILE).exists():
+                session.notices.append(
+                    "This case's resection plan is in its report, and is not opened here. Unless you plan again, "
+                    'saving the case moves that plan to the folder "superseded".'
+                )
             if ct is None:
                 slicer.util.setSliceViewerLayers(background=None)  # no other patient's CT under these masks
                 session.notices.append("The CT of this case was not found, so only its masks are shown.")

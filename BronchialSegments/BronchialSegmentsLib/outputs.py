@@ -26,6 +26,8 @@ class Outputs:
     def __init__(self, record: State) -> None:
         self._record = record
         self._stamps: dict[str, object] = {}
+        # What the nodes held before any paint that is in them now, which tells the newer of two overlapping labels.
+        self._unpainted: Case | None = None
         # By kind, the lobes whose borders were painted; the case has taken these over.
         self.edited_lobes: dict[str, set[int]] = {}
         # The kinds with edits that a case cannot hold, such as paint outside a segment's lobe.
@@ -33,6 +35,7 @@ class Outputs:
 
     def with_edits(self, case: Case) -> Case:
         """`case` with whatever has been painted in its segments since they were last seen."""
+        self._unpainted = self._unpainted or case
         for kind in _kinds(case):
             node = self._record.node(kind)
             if node is not None and segmentations.stamp(node) != self._stamps.get(kind):
@@ -42,7 +45,7 @@ class Outputs:
 
     def _adopt(self, case: Case, kind: str, node: Any) -> Case:
         found = segmentations.read_segmentation(
-            node, kind, case.grid, earlier=lambda: _whole(case, kind).array
+            node, kind, case.grid, earlier=lambda: _whole(self._unpainted or case, kind).array
         ).array
         if kind != "bronchi" and node.GetParentTransformNode() is None:
             divisions = dict(case.divisions)
@@ -70,7 +73,7 @@ class Outputs:
 
     def write(self, case: Case, changed_lobes: Collection[int], *, is_correction: bool) -> list[str]:
         """Show `case`. Edits that this overwrites are first copied; returns the names of the copies."""
-        copies = []
+        copies, self._unpainted = [], case
         for kind, title in TITLES.items():
             node, edited = self._record.node(kind), self.edited_lobes.get(kind, set())
             is_faithful = node is not None and kind not in self.unusable

@@ -14,6 +14,7 @@ from lungseg.extension.clicks import Point
 from lungseg.extension.panel import Panel
 from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import BRONCHI, LOBES, TABLES
+from LungSegToolsLib.results import show_ct
 
 if TYPE_CHECKING:
     from BronchialSegmentsLib.session import Session
@@ -58,6 +59,8 @@ class ReviewSection:
         bronchi = self._logic.record.node("bronchi") if self._shown[0] else None
         if bronchi and not bronchi.GetDisplayVisibility():
             self.show_view(self._logic.state["view"])
+            if ct := self._logic.record.node("ct"):
+                show_ct(ct)
 
     def refresh(self, session: "Session | None") -> None:
         ui = self._ui

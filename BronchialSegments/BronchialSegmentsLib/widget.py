@@ -1,5 +1,6 @@
 """The BronchialSegments panel."""
 
+from functools import partial
 from typing import Any
 
 import slicer
@@ -127,12 +128,16 @@ class BronchialSegmentsWidget(Panel):
         show_ct(ct)
 
     def _find(self) -> None:
-        needs_ct = self.logic.needs_ct
+        needs_ct, find = self.logic.needs_ct, partial(self.logic.find_segments, self._on_found)
         ensure_requirements(torch=needs_ct)
         if needs_ct:
-            weights.offer_weights(self.logic, LungSegToolsLogic().models, self.logic.find_segments)
+            weights.offer_weights(self.logic, LungSegToolsLogic().models, find)
         else:
-            self.logic.find_segments()
+            find()
+
+    def _on_found(self) -> None:
+        start = "Next doubtful (J)" if self.logic.session.doubtful() else "the first lobe"
+        self.say(f"The bronchi are named. Check them, starting with {start}.")
 
     def _edit(self, node: Any) -> None:
         from lungseg.extension.views import open_in_segment_editor

@@ -38,6 +38,16 @@ class LungSegToolsWidget(Panel):
         self._table = MeasuresTable(ui.measuresTable)
         self._export = ExportControls(self, self.logic.export)
 
+    def enter(self) -> None:
+        super().enter()
+        self._guarded(self._come_back)
+
+    def _come_back(self) -> None:
+        """Show the results again if BronchialSegments has hidden them."""
+        results = self.logic.results.values()
+        if results and not any(node.GetDisplayVisibility() for node in results):
+            self._show_ct()
+
     def refresh(self) -> None:
         ui, logic = self.ui, self.logic
         results = logic.results
@@ -58,8 +68,8 @@ class LungSegToolsWidget(Panel):
             self._table.show(measures)
 
     def _show_ct(self) -> None:
-        # The selector also takes the first volume that is loaded, which is no reason to change the views.
-        if self.logic.ct and self.parent.isEntered:
+        # The selector also takes the first volume that is loaded, even before its voxels have been read.
+        if self.logic.ct and self.logic.ct.GetImageData() and self.parent.isEntered:
             from LungSegToolsLib.results import show_ct
 
             show_ct(self.logic.ct)

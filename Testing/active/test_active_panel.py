@@ -131,6 +131,7 @@ def test_test_cases_are_labelled_one_after_another_from_their_list(app, study):
     for _ in range(8):
         app.type("1")
     assert (study.counts().test_labelled, study.counts().labelled) == (12, 16)
+    assert "this one is from the queue" in panel.status.text
 
 
 def test_a_click_in_a_transformed_scan_adds_that_nodule(app, tmp_path):
@@ -169,6 +170,25 @@ def test_a_scene_remembers_its_study_but_holds_no_case(app, study, example, tmp_
     app.open_scene(tmp_path / "scene.mrb")
     assert panel.logic.study.folder == study.folder
     assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+
+
+def test_a_round_outlives_the_scene_and_starts_again_after_it_was_stopped(app, study):
+    panel = open_panel(app, study.folder)
+    app.type("N")
+    for how, rounds in (("cancel", 0), ("kill", 0), ("close", 1)):
+        app.press(panel.ui.retrainButton)
+        app.interrupt(panel, how)
+        assert len(study.rounds()) == rounds
+
+
+def test_an_empty_queue_says_so_to_every_key(app, tmp_path):
+    create_study(tmp_path / "study", [], Settings()).close()
+    panel = open_panel(app, tmp_path / "study")
+    for key in ("N", "1", "K", "Backspace", "M", "W"):
+        app.type(key)
+        assert "The queue is empty" in panel.status.text
+    app.type("Ctrl+Z")
+    assert "no label to undo" in panel.status.text
 
 
 def test_the_self_test(app):

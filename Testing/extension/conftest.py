@@ -18,7 +18,10 @@ def phantom_case(phantom):
 
 @pytest.fixture
 def quick_jobs(app, monkeypatch):  # noqa: F811
-    """Runs a job's task in this process when the event loop is next reached, which saves starting Python."""
+    """Runs a job's task in this process when the event loop is next reached, which saves starting Python.
+
+    Calling it brings the real jobs back.
+    """
     import pickle
     import pkgutil
 
@@ -49,3 +52,4 @@ def quick_jobs(app, monkeypatch):  # noqa: F811
                 self._on_change(self)
 
     monkeypatch.setattr(logic, "Job", QuickJob)
+    return lambda: monkeypatch.setattr(logic, "Job", QuickJob.__base__)

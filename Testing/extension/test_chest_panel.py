@@ -1,13 +1,13 @@
 """LungSegTools, with the phantom's own masks in place of the pipeline's."""
 
 import csv
-from types import SimpleNamespace
+import shutil
 
 import numpy as np
 import pytest
 
 from host import pip
-from lungseg.errors import InputError
+from host.editing import paint_over, shift
 from lungseg.networks import registry
 
 
@@ -113,30 +113,99 @@ def test_the_self_test(app, panel, phantom, monkeypatch):
     assert panel.logic.ct.GetName() == "Phantom"
 
 
-def test_dicom_export_refers_to_the_loaded_series(app, quick_jobs, shared_data, monkeypatch, tmp_path):
-    import pydicom
+def test_a_ct_under_a_transform_is_measured_with_its_masks(app, panel):
+    press(app, panel, panel.ui.segmentButton, False)
+    before = table(panel)
+    shift(panel.logic.ct, mm=40)
+    app.open("LungSegTools")
+    assert "has been moved" in panel.status.text
+    shift(*panel.logic.results.values(), mm=40)
+    app.open("LungSegTools")
+    assert (table(panel), panel.status.text) == (before, "")
+
+
+def test_overlapping_lobes_are_named(app, panel, phantom):
+    press(app, panel, panel.ui.segmentButton, False)
+    paint_over(panel.logic.results["lobes"], "lobes_1", phantom.lobes.array == 2, panel.logic.ct)
+    app.open("LungSegTools")
+    assert '"RUL right upper lobe" and "RML right middle lobe" overlap' in panel.status.text
+    assert table(panel) == {}
+
+
+def test_the_results_show_again_after_a_visit_to_the_segments(app, panel, phantom_case, monkeypatch):
+    monkeypatch.setattr("lungseg.chest.pipeline.segment_case", lambda *_, **__: phantom_case)
+    press(app, panel, panel.ui.segmentButton, False)
+    app.press(panel.ui.segmentsButton)
+    other = app.open("BronchialSegments")
+    app.finish(other)
+    lobes, bronchi = panel.logic.results["lobes"], other.logic.record.node("bronchi")
+    for module in ("BronchialSegments", "LungSegTools", "BronchialSegments"):
+        app.open(module)
+        assert lobes.GetDisplayVisibility() == (module == "LungSegTools") != bronchi.GetDisplayVisibility()
+
+
+def test_a_ct_that_arrives_before_its_voxels_fills_the_views(app, quick_jobs, phantom):
     import slicer
 
-    from lungseg.extension.nodes import add_volume
-    from lungseg.imaging.dicom import choose_series
+    from LungSegToolsLib.results import show_ct
 
-    series = choose_series(shared_data / "ct" / "lidc-0006-dicom")
-    volume, panel = series.read(), app.open("LungSegTools")
-    ct = add_volume(volume, "CT")
-    ct.SetAttribute("DICOM.instanceUIDs", "1.2 1.3")
-    database = SimpleNamespace(fileForInstance={"1.2": str(series.files[0])}.get)
-    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+    app.open("LungSegTools")
+    show_ct(slicer.util.addVolumeFromArray(phantom.ct.array, phantom.ct.grid.ijk_to_ras))
+    assert (app.view("Red").picture() > 0).mean() > 0.3
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill", "close"])
+def test_an_interrupted_segmentation_adds_nothing(app, panel, quick_jobs, how):
+    import slicer
+
+    quick_jobs()
+    app.answers.append(False)
+    app.press(panel.ui.segmentButton)
+    app.interrupt(panel, how)
+    assert panel.status.is_error == (how == "kill")
+    assert panel.ui.segmentButton.enabled == (how != "close")
+    assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def test_every_format_of_a_series_that_slicer_loaded(app, quick_jobs, shared_data, tmp_path):
+    import pydicom
+    import vtk
+
+    from host.dicom import load_dicom
+    from lungseg.extension.nodes import read_volume
     from LungSegToolsLib.results import add_results
 
-    lobes = np.zeros(volume.grid.shape, np.uint8)
-    lobes[40:44, 200:220, 150:170] = 1
-    add_results(ct, {"lobes": volume.like(lobes)}, models={}, visible=False)
-    panel.logic.export(tmp_path, "dicom-seg")
-    (file,) = panel.logic.wait()
-    assert pydicom.dcmread(file).ReferencedSeriesSequence[0].SeriesInstanceUID == series.uid
+    files = sorted((shared_data / "ct" / "lidc-0006-dicom").iterdir())
+    files = sorted(files, key=lambda file: pydicom.dcmread(file, stop_before_pixels=True).InstanceNumber)
+    (tmp_path / "ct").mkdir()
+    for file in files[40:80]:
+        shutil.copy(file, tmp_path / "ct")
+    series = pydicom.dcmread(files[40], stop_before_pixels=True).SeriesInstanceUID
+    panel = app.open("LungSegTools")
+    ct = load_dicom(tmp_path / "ct")
+    volume = read_volume(ct)
+    lobes = volume.like(np.zeros(volume.grid.shape, np.uint8))
+    lobes.array[10:14, 200:220, 150:170] = 1
+    centre_lps = volume.grid.to_ras(np.argwhere(lobes.array).mean(axis=0)) * [-1, -1, 1]
+    add_results(ct, {"lobes": lobes}, models={}, visible=False)
+
+    def export(format, folder):
+        panel.ui.formatBox.setCurrentIndex(panel.ui.formatBox.findData(format))
+        press(app, panel, panel.ui.exportButton, tmp_path / folder)
+        return tmp_path / folder
+
+    segmentation = pydicom.dcmread(export("dicom-seg", "Doe") / "lobes.dcm")
+    assert segmentation.ReferencedSeriesSequence[0].SeriesInstanceUID == series
+    (outlines,) = pydicom.dcmread(export("rtstruct", "Doe") / "rtstruct.dcm").ROIContourSequence
+    points = np.concatenate([contour.ContourData for contour in outlines.ContourSequence]).reshape(-1, 3)
+    assert np.allclose((points.min(axis=0) + points.max(axis=0)) / 2, centre_lps, atol=0.2)
+    mesh = vtk.vtkSTLReader(file_name=str(next(export("stl", "Doe").glob("*.stl")))).update().output
+    assert np.allclose(mesh.GetCenter(), centre_lps, atol=0.5)
+    export("stl", "Doe")
+    assert "earlier export" in app.questions[-1]
+    assert "Doe" not in app.questions[-1]  # Slicer logs it
 
     ct.SetOrigin(np.add(ct.GetOrigin(), 30))
-    add_results(ct, {"lobes": volume.like(lobes)}, models={}, visible=False)
-    panel.logic.export(tmp_path, "dicom-seg")
-    with pytest.raises(InputError, match="no longer matches its DICOM files"):
-        panel.logic.wait()
+    add_results(ct, {"lobes": lobes}, models={}, visible=False)
+    export("dicom-seg", "moved")
+    assert "no longer matches its DICOM files" in panel.status.text

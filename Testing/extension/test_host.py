@@ -49,3 +49,15 @@ def test_mistakes_that_slicer_would_swallow_are_caught(app):
     ]
     app.errors.clear()
     assert hasattr(qt.QProcess(), "startCommand") == (api.API is None)
+
+
+def test_an_empty_layout_is_false_and_slicer_does_not_find_it(app):
+    import qt
+    import slicer
+
+    form = qt.QWidget()
+    layout = qt.QVBoxLayout(form)
+    layout.objectName = "rows"
+    assert not hasattr(slicer.util.childWidgetVariables(form), "rows")
+    layout.addWidget(qt.QLabel())
+    assert hasattr(slicer.util.childWidgetVariables(form), "rows")

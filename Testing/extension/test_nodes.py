@@ -74,6 +74,75 @@ def test_a_warp_is_applied(app):
     assert nodes.read_volume(node).at([(15, 25, 15), (15, 14, 15), (2, 45, 1)]).tolist() == [50, -1000, -1000]
 
 
+def test_a_tilted_series_keeps_its_values_and_is_recognised_as_its_files(app):
+    """Slicer stacks the slices straight and adds a grid transform; the library reads a sheared grid."""
+    import slicer
+
+    from lungseg.export.source import describe_source
+    from lungseg.extension import nodes
+
+    array = np.random.default_rng(0).integers(-1000, 0, (20, 40, 40)).astype(np.int16)
+    node = nodes.add_volume(Volume.from_ijk(array, np.eye(4)), "tilted")
+    field = np.zeros((20, 2, 2, 3))
+    field[..., 1] = 0.27 * np.arange(20)[:, None, None]
+    shifts = slicer.util.addVolumeFromArray(field, nodeClassName="vtkMRMLVectorVolumeNode").GetImageData()
+    shifts.SetSpacing(39, 39, 1)
+    warp = slicer.vtkOrientedGridTransform()
+    warp.SetDisplacementGridData(shifts)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    parent.SetAndObserveTransformToParent(warp)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    sheared = np.eye(4)
+    sheared[1, 2] = 0.27
+    assert describe_source(nodes.read_volume(node), None).is_same(Volume.from_ijk(array, sheared))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_layer_is_cut_to_its_content_and_grows_in_place(app, seed):
+    import slicer
+
+    from lungseg.extension import nodes, segmentations
+
+    random, volume = np.random.default_rng(seed), oblique(seed)
+    reference, node = nodes.add_volume(volume, "image"), segmentations.add_segmentation(volume, "x", "lobes")
+    segment = node.GetSegmentation().GetSegment("lobes_1")
+    assert segment.GetRepresentation("Binary labelmap").GetDimensions() == (16, 17, 16)
+    for _ in range(6):
+        labels = np.zeros_like(volume.array)
+        labels[tuple(slice(*sorted(random.integers(0, n + 1, 2))) for n in labels.shape)] = 1
+        segmentations.write_segmentation(volume.like(labels), node, "lobes")
+        assert np.array_equal(slicer.util.arrayFromSegmentBinaryLabelmap(node, "lobes_1", reference), labels)
+        assert np.array_equal(segmentations.read_segmentation(node, "lobes").array, labels)
+    assert node.GetSegmentation().GetSegment("lobes_1") is segment
+
+
+def test_the_slices_are_drawn_again_when_voxels_change(app):
+    from lungseg.extension import nodes, segmentations, views
+
+    cube = Volume.from_ijk(np.zeros((9, 9, 9), np.uint8), np.eye(4))
+    views.show_volume(nodes.add_volume(cube, "cube"))
+    node = segmentations.add_segmentation(cube, "lobes", "lobes", show_3d=False)
+    for label in (1, 2):
+        before = app.view("Red").picture()
+        segmentations.write_segmentation(cube.like(cube.array + label), node, "lobes", show_3d=False)
+        assert not app.view("Red").is_up_to_date
+        assert (app.view("Red").picture() != before).any(axis=-1).mean() > 0.5
+
+
+def test_a_closing_scene_is_spared_the_voxels_of_our_segmentations_only(app):
+    from lungseg.extension import segmentations
+
+    app.open("LungSegTools")
+    ours, theirs = (segmentations.add_segmentation(oblique(0), name, "lobes") for name in "ab")
+    for segment_id in theirs.GetSegmentation().GetSegmentIDs():
+        theirs.GetSegmentation().GetSegment(segment_id).RemoveTag(segmentations.LABEL_TAG)
+    app.close_scene()
+    sizes = [
+        node.GetBinaryLabelmapInternalRepresentation("lobes_1").GetNumberOfPoints() for node in (ours, theirs)
+    ]
+    assert sizes == [1, 16 * 17 * 16]
+
+
 def test_other_nodes_are_refused(app):
     import slicer
 

@@ -63,6 +63,28 @@ def test_the_interpreter_behind_the_launcher_ends(app, panel, how):
     assert panel.ui.runButton.enabled
 
 
+def test_a_result_counts_though_the_interpreter_crashes_on_its_way_out(app, panel):
+    start(app, panel, "crash")
+    app.finish(panel)
+    assert (panel.logic.state["total"], panel.status.is_error) == (2, False)
+
+
+def test_a_script_in_the_working_folder_hides_no_package(app, panel, tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("raise SystemExit(1)")
+    monkeypatch.chdir(tmp_path)
+    panel.logic.run()
+    assert panel.logic.wait() == 1
+
+
+def test_escape_also_ends_the_placing_of_a_users_own_markup(app, panel):
+    import slicer
+
+    mouse = slicer.app.applicationLogic().GetInteractionNode()
+    mouse.SwitchToPersistentPlaceMode()
+    app.type("Escape")
+    assert mouse.GetCurrentInteractionMode() == mouse.ViewTransform
+
+
 def test_scripts_can_wait(panel):
     from lungseg.errors import InputError
 

@@ -7,69 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from extension.segments_panel import empty_panel, found_panel, on_bronchus, paint, run, shown, use  # noqa: F401
 from lungseg.bronchi.case_file import read_case
 from lungseg.bronchi.corrections import Draw, Remove, Rename, RenameSubsegment, Represent, Swap
 from lungseg.export.results import write_results
 from lungseg.imaging.io import write_volume
 from lungseg.imaging.resample import upright
-
-
-@pytest.fixture
-def empty(app, quick_jobs):
-    return app.open("BronchialSegments")
-
-
-@pytest.fixture
-def panel(app, empty, phantom, phantom_case, monkeypatch):
-    """With the phantom's segments found. Tracing the same tree again and again is saved."""
-    from lungseg.extension.nodes import add_volume
-    from lungseg.extension.segmentations import add_segmentation
-
-    empty.ui.ctSelector.setCurrentNode(add_volume(phantom.ct, "Chest"))
-    for kind in ("airways", "lobes"):
-        node = add_segmentation(getattr(phantom, kind), kind, kind, show_3d=False)
-        getattr(empty.ui, f"{kind}Selector").setCurrentNode(node)
-    with monkeypatch.context() as patch:
-        patch.setattr("lungseg.chest.pipeline.segment_case", lambda *_, **__: phantom_case)
-        run(app, empty, empty.ui.findButton)
-    return empty
-
-
-def run(app, panel, button, *answers):
-    app.answers += answers
-    app.press(button)
-    app.finish(panel)
-    assert not panel.status.is_error, panel.status.text
-
-
-def on_bronchus(panel, label):
-    case = panel.logic.session.case
-    return case.tree.branches[case.naming.segments[label].stems[0]].middle_ras
-
-
-def use(app, panel, key, row, *points, view="Red"):
-    panel.review.list.select(row)
-    app.settle()
-    app.type(key)
-    for point in points:
-        app.click(view, point)
-
-
-def shown(panel, kind="segments"):
-    from lungseg.extension.segmentations import read_segmentation
-
-    return read_segmentation(panel.logic.record.node(kind), kind, panel.logic.session.case.grid)
-
-
-def paint(node, segment_id, mask, reference):
-    """Add to a segment as the Segment Editor does, taking the voxels from the other segments."""
-    import slicer
-
-    for other in node.GetSegmentation().GetSegmentIDs():
-        before = slicer.util.arrayFromSegmentBinaryLabelmap(node, other, reference) > 0
-        after = before | mask if other == segment_id else before & ~mask
-        if not np.array_equal(before, after):
-            slicer.util.updateSegmentBinaryLabelmapFromArray(after.astype(np.uint8), node, other, reference)
 
 
 def test_selecting_a_row_centres_the_slices_and_shows_its_territory(app, panel):

@@ -38,7 +38,9 @@ def methods(cls):
     for entry in _described(cls):
         for kind in ("methods", "fields", "slots", "invokables", "signals", "decorators"):
             names.update(signature.split("(")[0] for signature in entry.get(kind, ()))
-    qt_base = next((base for base in cls.__mro__ if base.__module__.startswith("PySide6")), None)
+    # The list lacks CTK's DICOM classes, so their stand-ins declare as slots what CTK's headers make invokable.
+    is_unlisted = cls.__name__.startswith("ctkDICOM")
+    qt_base = next((b for b in cls.__mro__ if is_unlisted or b.__module__.startswith("PySide6")), None)
     if meta := getattr(qt_base, "staticMetaObject", None):
         public = (m for m in map(meta.method, range(meta.methodCount())) if m.access() == m.Access.Public)
         names.update(bytes(method.name()).decode() for method in public)

@@ -13,6 +13,7 @@ class ctkDICOMDatabase(QtCore.QObject):
         super().__init__()
         self._files = files
 
+    @QtCore.Slot(str, result=str)
     def fileForInstance(self, uid):
         return self._files.get(uid, "")
 

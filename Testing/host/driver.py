@@ -5,6 +5,7 @@ import time
 import traceback
 from pathlib import Path
 
+import psutil
 import slicer
 from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
@@ -110,6 +111,20 @@ class Driver:
     def finish(self, widget):
         """Wait for the jobs of a panel."""
         self.wait(lambda: not widget.logic.busy)
+
+    def interrupt(self, widget, how):
+        """End a panel's job: by "cancel", by "kill" as the system does when memory runs out, or by "close"."""
+        assert widget.logic.busy, widget.status.text
+        if how == "kill":
+            launcher = psutil.Process(widget.logic.job._process.processId())
+            while not launcher.children():
+                time.sleep(0.01)
+            launcher.children()[0].kill()
+        elif how == "cancel":
+            self.press(widget.status.cancel_button)
+        else:
+            self.close_scene()
+        self.finish(widget)
 
     def type(self, keys):
         """Press a key combination, such as "Ctrl+Z"."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from host.editing import paint_over, shift
 from lungseg.vessels.annotation.project import Project, default_folder, import_labels, prepare_project
 from lungseg.vessels.labels import BACKGROUND, UNKNOWN, VESSEL
 from lungseg.vessels.paint import PaintStore
@@ -131,6 +132,74 @@ def test_closing_deleting_and_reloading_lose_no_paint(app, panel, project, read,
     assert len(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) == 2
     app.press(panel.ui.interpolateButton)
     assert read(project.labels_path).sum() == 20
+
+
+def test_keys_choose_the_brush_undo_and_put_every_tool_down(app, suggested, project, read):
+    panel, editor = suggested, suggested.editor.widget
+    for key, tool in (("3", "Erase"), ("2", "Paint"), ("A", None), ("1", "Paint"), ("Escape", None)):
+        app.type(key)
+        assert (editor.activeEffect(), panel.picker.active) == (tool, key == "A")
+    app.type("A")
+    app.click("Red", panel.logic.region.grid.to_ras((20, 11, 11)))
+    assert read(project.labels_path).any()
+    app.type("Ctrl+Z")
+    app.wait(lambda: not read(project.labels_path).any(), 20)
+    app.type("Escape")
+    assert not panel.ui.acceptButton.checked
+
+
+@pytest.mark.parametrize("harden", [False, True])
+@pytest.mark.parametrize("role", ["image_node", "paint_node"])
+def test_a_region_that_was_moved_is_put_back_with_its_paint(app, panel, project, read, role, harden):
+    paint(app, panel, panel.ui.vesselButton, np.s_[5, 10:12, 10:12])
+    app.open("Transforms")
+    region, saved = panel.logic.region, read(project.labels_path)
+    shift(getattr(region, role), mm=0.01, harden=harden)
+    app.open("HiPCTVessels")
+    assert panel.logic.region is not region
+    assert np.array_equal(read(project.labels_path), saved)
+    assert panel.logic.region.labels.sum() == 4
+
+
+@pytest.mark.parametrize(("first", "second"), [(VESSEL, BACKGROUND), (BACKGROUND, VESSEL)])
+def test_the_later_of_two_overlapping_strokes_is_saved(panel, project, read, first, second):
+    region = panel.logic.region
+    stroke = np.zeros(region.grid.shape, bool)
+    stroke[5, 10:12, 10:12] = True
+    region.paint_node.GetSegmentation().GetSegment(region.segment_id(first)).SetName("renamed")
+    region.paint_node.GetDisplayNode().SetSegmentVisibility(region.segment_id(first), False)
+    for label in (first, second):
+        paint_over(region.paint_node, region.segment_id(label), stroke, region.image_node)
+        panel.logic.save_paint()
+    paint_over(region.paint_node, region.segment_id(first), np.roll(stroke, 5, axis=0), region.image_node)
+    panel.logic.save_paint()
+    assert (read(project.labels_path)[stroke] == second).all()
+
+
+def test_a_view_that_is_not_on_the_screen_is_not_filled(app, panel, project, read):
+    app.view("Red").node.SetMappedInLayout(False)
+    app.press(panel.ui.completeButton)
+    app.view("Red").node.SetMappedInLayout(True)
+    assert "not on the screen" in panel.status.text
+    assert not read(project.labels_path).any()
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill", "close"])
+def test_an_interrupted_job_loses_no_paint(app, panel, project, read, tmp_path, how):
+    paint(app, panel, panel.ui.vesselButton, np.s_[5, 10:12, 10:12])
+    project.model.touch()
+    project.prediction.mkdir()
+    panel.request_refresh()
+    ui = panel.ui
+    for button in (ui.trainButton, ui.predictButton, ui.measureButton, ui.openButton, ui.importButton):
+        app.answers[:] = [tmp_path / "lung.tif"]
+        app.press(button)
+        assert ui.regionSection.enabled == (button is not ui.importButton)
+        app.interrupt(panel, how)
+        assert panel.status.is_error == (how == "kill")
+        if how == "close":
+            break
+    assert read(project.labels_path).sum() == 4
 
 
 def test_paint_that_cannot_be_saved_keeps_its_region_open(app, panel, project, read, monkeypatch):

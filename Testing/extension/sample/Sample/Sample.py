@@ -28,7 +28,8 @@ class SampleWidget(Panel):
 
     def wire(self):
         set_choices(
-            self.ui.taskBox, {name: name.title() for name in ("add", "refuse", "fail", "die", "linger")}
+            self.ui.taskBox,
+            {name: name.title() for name in ("add", "refuse", "fail", "die", "linger", "crash")},
         )
         self.bind(self.ui.volumeSelector, "volume")
         self.bind(self.ui.taskBox, "task")

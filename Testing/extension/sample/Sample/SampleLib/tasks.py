@@ -1,3 +1,4 @@
+import atexit
 import os
 import time
 
@@ -26,3 +27,8 @@ def die(size):
 def linger(size):
     progress.report(str(os.getpid()))
     time.sleep(600)
+
+
+def crash(size):
+    atexit.register(os._exit, 9)
+    return size
