@@ -9,14 +9,13 @@ Times are CPU seconds, those of child processes included (which Windows does not
 """
 
 import argparse
-import importlib
 import json
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,8 +38,12 @@ Task = Callable[[], Any]
 
 
 def program(name: str, *arguments: object) -> Task:
-    path = shutil.which(name, path=sysconfig.get_path("scripts")) or sys.exit(f"Install {name} first.")
-    return lambda: subprocess.run([path, *map(str, arguments)], check=True, capture_output=True)
+    path = shutil.which(name, path=sysconfig.get_path("scripts")) or name
+    # An installed package has its bytecode, so no run but the first may be charged for compiling.
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    return lambda: subprocess.run(
+        [path, *map(str, arguments)], check=True, capture_output=True, env=environment
+    )
 
 
 def as_image(volume: Volume) -> sitk.Image:
@@ -168,6 +171,8 @@ def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
     for label in anatomy.SEGMENTS:
         sitk.WriteImage(sitk.ReadImage(plain) == label, separate / f"{label}.nrrd", useCompression=True)
 
+    copy, point = shutil.copytree(results, scratch / "results"), ",".join(map(str, lesion.centre_ras))
+
     def export(format: str) -> Task:
         return lambda: export_masks(masks, format, scratch / format, source=source)
 
@@ -183,6 +188,9 @@ def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
         "plan": {
             "lungseg": lambda: plan_resection(case, Lesion.from_mask(painted)),
             "SimpleITK": lambda: itk_margins(as_image(painted), as_image(lung)),
+        },
+        "plan-command": {
+            "lungseg": program("lungseg", "plan", copy, "--point", point, "--diameter", lesion.diameter_mm)
         },
         "subsegment-plan": {"lungseg": lambda: plan_resection(case, lesion, subsegments=True)},
         "report": {
@@ -225,27 +233,25 @@ def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
 
 def best_seconds(task: Task, repeats: int) -> float:
     def seconds() -> float:
-        start = sum(os.times()[:4])
+        start = time.process_time() + sum(os.times()[2:4])
         task()
-        return sum(os.times()[:4]) - start
+        return time.process_time() + sum(os.times()[2:4]) - start
 
     return min(seconds() for _ in range(repeats))
 
 
 def main() -> None:
-    for module in ("highdicom", "rt_utils", "vtk", "lungseg.export.dicom_seg", "lungseg.export.stl"):
-        importlib.import_module(module)  # so that no function is charged for an import
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--only", default="", help="jobs, separated by commas")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3, help="the best counts; the first also imports")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for job, tasks in contests(arguments.results, Path(scratch)).items():
             if not arguments.only or job in arguments.only.split(","):
                 ours, *peers = times = [best_seconds(task, arguments.repeats) for task in tasks.values()]
                 ratio = f"; {min(peers) / ours:.1f} times the best peer" if peers else ""
-                listing = ", ".join(f"{name} {s:.2f} s" for name, s in zip(tasks, times, strict=True))
+                listing = ", ".join(f"{name} {s:.3f} s" for name, s in zip(tasks, times, strict=True))
                 print(f"{job}: {listing}{ratio}", flush=True)
 
 

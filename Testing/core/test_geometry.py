@@ -5,8 +5,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from lungseg.chest.curvature import principal_curvatures
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.resample import pooled, reoriented, resample, upright, winners
-from lungseg.imaging.volume import Grid, Volume
+from lungseg.imaging.volume import Grid, Volume, bounding_box
 
 
 def random_volume(seed):
@@ -76,3 +77,20 @@ def test_curvatures_are_the_hessians_eigenvalues():
     assert np.allclose(
         principal_curvatures(field, np.array([62]))[:, 0], np.linalg.eigvalsh(hessian), atol=1e-2
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_shift_by_whole_voxels_and_the_box_and_labels_of_a_map(seed):
+    random, volume = np.random.default_rng(seed), random_volume(seed)
+    matrix = volume.grid.index_to_ras.copy()
+    matrix[:3, 3] = volume.grid.to_ras(random.integers(-6, 6, 3))
+    grid = Grid(tuple(random.integers(1, 15, 3).tolist()), matrix)
+    points = grid.to_ras(np.moveaxis(np.indices(grid.shape), 0, -1))
+    assert np.array_equal(resample(volume, grid, outside=7).array, volume.at(points, 7))
+
+    labels = (random.integers(1, 99, grid.shape) * (random.random(grid.shape) < 0.02)).astype(
+        ["u1", "i2"][seed % 2]
+    )
+    assert labels_in(labels).tolist() == sorted(set(labels.ravel().tolist()) - {0})
+    expected = [slice(i.min(), i.max() + 1) if i.size else slice(0, 0) for i in np.nonzero(labels)]
+    assert list(bounding_box(labels)) == expected

@@ -93,12 +93,13 @@ class Lesion:
 
     def gaps(self, labels: Volume, wanted: Iterable[int]) -> dict[int, Gap]:
         """The shortest line from the lesion's surface to the surface of each `wanted` label."""
-        is_wanted = np.isin(np.arange(256), list(wanted))
-        points, owners = surface_points(labels.crop(bounding_box(is_wanted[labels.array])))
+        wanted = sorted(wanted)
+        box = bounding_box((labels.array >= wanted[0]) & (labels.array <= wanted[-1]))
+        points, owners = surface_points(labels.crop(box))
         low, high = self._surface.mins, self._surface.maxes
         at_least = np.linalg.norm(points - np.clip(points, low, high), axis=1)
         gaps = {}
-        for label in np.flatnonzero(is_wanted).tolist():
+        for label in wanted:
             own = np.flatnonzero(owners == label)
             # Only points nearer to the lesion's box than a first guess is to the lesion can beat it.
             guess_mm = self._surface.query(points[own[at_least[own].argmin()]])[0] + 1e-6
@@ -128,8 +129,8 @@ def surface_points(labels: Volume) -> tuple[np.ndarray, np.ndarray]:
     indices, owners = [], []
     for axis, stride in enumerate((padded[0].size, padded.shape[2], 1)):
         before = np.flatnonzero(values[:-stride] != values[stride:])
-        faces = np.column_stack(np.unravel_index(before, padded.shape)) - 1 + np.eye(3)[axis] / 2
         for side in (values[before], values[before + stride]):
-            indices.append(faces[side > 0])
-            owners.append(side[side > 0])
-    return labels.grid.to_ras(np.concatenate(indices)), np.concatenate(owners)
+            index = np.unravel_index(before.compress(side > 0), padded.shape)
+            indices.append(index + (np.eye(3)[axis, :, None] / 2 - 1))
+            owners.append(side.compress(side > 0))
+    return labels.grid.to_ras(np.concatenate(indices, axis=1).T), np.concatenate(owners)

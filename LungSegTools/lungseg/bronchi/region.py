@@ -15,21 +15,25 @@ LATTICE_MM = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """`mask` is the region within `box` of the full grid; `lattice` is the same region, coarse and upright."""
+    """`mask` is the region within `box` of the full grid."""
 
     box: Box
     mask: Volume
-    lattice: Volume
 
     @classmethod
-    def of(cls, mask: Volume) -> "Region":
+    def of(cls, mask: Volume, within: Box = (slice(0, None),) * 3) -> "Region":
+        """`within` says where `mask` lies in the full grid."""
         box = bounding_box(mask.array)
         cropped = mask.crop(box)
-        low, high = cropped.grid.bounds_ras()
-        lattice = resample(cropped, Grid.upright(low - LATTICE_MM, high + LATTICE_MM, LATTICE_MM))
-        if not lattice.array.any():
-            lattice = lattice.like(np.ones_like(lattice.array))
-        return cls(box, cropped.like(cropped.array.copy()), lattice)
+        placed = (slice(w.start + b.start, w.start + b.stop) for w, b in zip(within, box, strict=True))
+        return cls(tuple(placed), cropped.like(cropped.array.copy()))
+
+    @cached_property
+    def lattice(self) -> Volume:
+        """The same region, coarse and upright."""
+        low, high = self.mask.grid.bounds_ras()
+        lattice = resample(self.mask, Grid.upright(low - LATTICE_MM, high + LATTICE_MM, LATTICE_MM))
+        return lattice if lattice.array.any() else lattice.like(np.ones_like(lattice.array))
 
     @cached_property
     def points_ras(self) -> np.ndarray:

@@ -34,8 +34,10 @@ class Scan:
         """The lobes that are present."""
         if self.lobes is None:
             return {}
-        masks = ((lobe, self.lobes.array == lobe) for lobe in LOBES)
-        return {lobe: Region.of(self.lobes.like(mask)) for lobe, mask in masks if mask.any()}
+        box = bounding_box(self.lobes.array)
+        lobes = self.lobes.crop(box)
+        masks = ((lobe, lobes.array == lobe) for lobe in LOBES)
+        return {lobe: Region.of(lobes.like(mask), box) for lobe, mask in masks if mask.any()}
 
     @cached_property
     def airway_voxels(self) -> tuple[np.ndarray, np.ndarray]:

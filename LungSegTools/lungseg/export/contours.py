@@ -2,7 +2,6 @@
 
 import numpy as np
 from contourpy import FillType, contour_generator
-from scipy.spatial import KDTree
 
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:
@@ -26,12 +25,13 @@ def _corners(ring: np.ndarray) -> np.ndarray:
 
 
 def _with_keyholes(outer: np.ndarray, holes: list[np.ndarray]) -> np.ndarray:
-    tree = KDTree(outer)
+    def nearest(ring: np.ndarray, point: np.ndarray) -> int:
+        return int(np.square(ring - point).sum(axis=1).argmin())
+
     detours = []
     for hole in holes:
-        distances, doors = tree.query(hole)
-        start = distances.argmin()
-        detours.append((doors[start], np.concatenate([hole[start:], hole[: start + 1]])))
+        start = nearest(hole, outer[nearest(outer, hole[0])])
+        detours.append((nearest(outer, hole[start]), np.concatenate([hole[start:], hole[: start + 1]])))
     pieces, done = [], 0
     for door, loop in sorted(detours, key=lambda detour: detour[0]):
         pieces += [outer[done : door + 1], loop]

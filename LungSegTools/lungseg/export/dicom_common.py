@@ -11,7 +11,6 @@ from lungseg.errors import InputError
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Code, Structure
 from lungseg.imaging.dicom_series import Series
-from lungseg.imaging.dicom_slices import Slice
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 
@@ -77,14 +76,6 @@ def new_instance(series: Series, sop_class: str, modality: str, description: str
     return dataset
 
 
-def image_reference(part: Slice) -> Dataset:
-    header = part.header
-    reference = item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
-    if "PerFrameFunctionalGroupsSequence" in header:
-        reference.ReferencedFrameNumber = part.frame + 1
-    return reference
-
-
 def on_slices(labels: Volume, series: Series) -> np.ndarray:
     """`labels` as one plane for each of the series' slices."""
     index_to_index = (np.linalg.inv(series.grid.index_to_ras) @ labels.grid.index_to_ras)[:3]
@@ -92,7 +83,9 @@ def on_slices(labels: Volume, series: Series) -> np.ndarray:
     is_unit = np.allclose(np.abs(index_to_index[:, :3]).sum(axis=0), 1, atol=1e-2)
     planes = None
     if is_unit and np.abs(corners - np.rint(corners)).max() <= _ALIGNMENT_VOXELS:
-        planes = resample(labels, series.grid).array[np.rint(series.planes).astype(int)]
+        planes, wanted = resample(labels, series.grid).array, np.rint(series.planes).astype(int)
+        if not np.array_equal(wanted, np.arange(len(planes))):
+            planes = planes[wanted]
     if planes is None or not planes.any():
         raise InputError(
             "These results do not lie on the voxels of that DICOM series; give the series that they were "

@@ -2,24 +2,37 @@
 
 import struct
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.valuerep import format_number_as_ds
-from skimage.color import rgb2lab
 
 from lungseg.export import dicom_common as common
-from lungseg.export.dicom_bytes import element, encoded, save, sequence
+from lungseg.export.dicom_bytes import (
+    element,
+    encoded,
+    image_reference,
+    instance_reference,
+    save,
+    sequence,
+    unique_identifier,
+)
 from lungseg.export.dicom_common import concept, item
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Code, Structure
 from lungseg.imaging.dicom_series import Series
 from lungseg.imaging.dicom_slices import Slice
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.volume import Volume
 
 _DERIVATION = Code("113076", "Segmentation")
 _PURPOSE = Code("121322", "Source image for image processing operation")
+# From linear sRGB to CIE XYZ, as shares of the D65 white.
+_XYZ_OVER_WHITE = np.array(
+    [[0.43395, 0.37621, 0.18984], [0.21267, 0.71516, 0.07217], [0.01776, 0.10947, 0.87277]]
+)
 # The index of a frame: each attribute, and the functional group that holds it.
 _DIMENSIONS = {
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
@@ -33,7 +46,7 @@ def write_dicom_seg(labels: Volume, kind: str, series: Series, path: Path) -> No
     planes = common.on_slices(labels, series)
     slices_of: dict[int, list[int]] = defaultdict(list)
     for index, plane in enumerate(planes):
-        for label in np.flatnonzero(np.bincount(plane[plane > 0])).tolist():
+        for label in labels_in(plane).tolist():
             slices_of[label].append(index)
     present = sorted(slices_of)
     frames = [(number, label, index) for number, label in enumerate(present, 1) for index in slices_of[label]]
@@ -64,11 +77,16 @@ def write_dicom_seg(labels: Volume, kind: str, series: Series, path: Path) -> No
     dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
     dataset.ContentLabel = kind.upper()
     dataset.SegmentSequence = [_segment(n, anatomy.TABLES[kind][label]) for n, label in enumerate(present, 1)]
-    save(
-        dataset,
-        [sequence("PerFrameFunctionalGroupsSequence", groups), element("PixelData", pixels, b"\0")],
-        path,
+    instances = dict.fromkeys(instance_reference(part.header) for part in series.slices)
+    source = sequence("ReferencedInstanceSequence", instances) + unique_identifier(
+        "SeriesInstanceUID", series.uid
     )
+    pieces = (
+        sequence("ReferencedSeriesSequence", [source]),
+        sequence("PerFrameFunctionalGroupsSequence", groups),
+        element("PixelData", pixels, b"\0"),
+    )
+    save(dataset, pieces, path)
 
 
 def _decimals(*values: float) -> list[str]:
@@ -77,12 +95,16 @@ def _decimals(*values: float) -> list[str]:
 
 def _place(part: Slice) -> tuple[bytes, bytes]:
     """The functional groups that refer to a slice of the CT, and that give its position."""
-    source = common.image_reference(part)
-    source.SpatialLocationsPreserved = "YES"
-    source.PurposeOfReferenceCodeSequence = [concept(_PURPOSE, "DCM")]
-    derivation = item(SourceImageSequence=[source], DerivationCodeSequence=[concept(_DERIVATION, "DCM")])
-    position = item(ImagePositionPatient=_decimals(*part.position_lps))
-    return encoded(DerivationImageSequence=[derivation]), encoded(PlanePositionSequence=[position])
+    source = image_reference(part) + element("SpatialLocationsPreserved", b"YES")
+    source += _coded("PurposeOfReferenceCodeSequence", _PURPOSE)
+    derivation = sequence("SourceImageSequence", [source]) + _coded("DerivationCodeSequence", _DERIVATION)
+    position = element("ImagePositionPatient", "\\".join(_decimals(*part.position_lps)).encode())
+    return sequence("DerivationImageSequence", [derivation]), sequence("PlanePositionSequence", [position])
+
+
+@cache
+def _coded(keyword: str, code: Code) -> bytes:
+    return encoded(**{keyword: [concept(code, "DCM")]})
 
 
 def _image(series: Series, frame_count: int) -> Dataset:
@@ -90,10 +112,6 @@ def _image(series: Series, frame_count: int) -> Dataset:
     spacing = np.linalg.norm(steps, axis=1)
     thickness = _decimals(series.length_mm / (series.grid.shape[0] - 1))
     organization = uid.generate_uid(None)
-    headers = {part.header.SOPInstanceUID: part.header for part in series.slices}
-    instances = [
-        item(ReferencedSOPClassUID=h.SOPClassUID, ReferencedSOPInstanceUID=n) for n, h in headers.items()
-    ]
     measures = item(
         PixelSpacing=_decimals(*spacing[::-1]), SliceThickness=thickness, SpacingBetweenSlices=thickness
     )
@@ -105,7 +123,6 @@ def _image(series: Series, frame_count: int) -> Dataset:
         ContentDescription="",
         ContentCreatorName="",
         LossyImageCompression="01" if series.header.get("LossyImageCompression") == "01" else "00",
-        ReferencedSeriesSequence=[item(SeriesInstanceUID=series.uid, ReferencedInstanceSequence=instances)],
         NumberOfFrames=frame_count,
         Rows=series.header.Rows,
         Columns=series.header.Columns,
@@ -130,8 +147,16 @@ def _image(series: Series, frame_count: int) -> Dataset:
     )
 
 
+def _cielab(colour: tuple[int, ...]) -> np.ndarray:
+    """Of an sRGB colour. scikit-image has this too, but loading it takes longer than writing the file."""
+    rgb = np.divide(colour, 255)
+    xyz = _XYZ_OVER_WHITE @ np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
 def _segment(number: int, structure: Structure) -> Dataset:
-    lab = np.add(rgb2lab(np.array(structure.colour, np.uint8)), (0, 128, 128)) / (100, 255, 255)
+    lab = np.add(_cielab(structure.colour), (0, 128, 128)) / (100, 255, 255)
     return item(
         SegmentNumber=number,
         SegmentLabel=structure.title,

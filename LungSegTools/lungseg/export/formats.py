@@ -103,9 +103,9 @@ def export_masks(
 
                 meshes = surfaces(masks[kind])
                 if is_file:
-                    write_stl(list(meshes.values()), file_for(kind))
+                    write_stl([mesh for _, mesh in meshes], file_for(kind))
                 else:
-                    for label, mesh in meshes.items():
+                    for label, mesh in meshes:
                         write_stl([mesh], file_for(_mesh_name(kind, label)))
         written = sorted(folder / file.name for file in staging.iterdir())
         for file in written:

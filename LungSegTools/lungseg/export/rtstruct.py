@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
-from scipy import ndimage
 
 from lungseg import progress
 from lungseg.export import dicom_common as common
 from lungseg.export.contours import outlines
-from lungseg.export.dicom_bytes import element, encoded, save, sequence
+from lungseg.export.dicom_bytes import element, encoded, image_reference, save, sequence, unique_identifier
 from lungseg.export.dicom_common import item
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Structure
 from lungseg.imaging.dicom_series import Series
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.volume import Volume, bounding_box
 
 _STUDY_CLASS_UID = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect in a study reference
@@ -51,31 +51,37 @@ def write_rtstruct(masks: Mapping[str, Volume], series: Series, path: Path) -> N
                 **common.coded(structure, "RTROIIdentificationCodeSequence"),
             )
         )
-    end = encoded(RTROIObservationsSequence=observations, ApprovalStatus="UNAPPROVED")
-    save(dataset, [sequence("ROIContourSequence", outlined), end], path)
+    dataset.update(item(RTROIObservationsSequence=observations, ApprovalStatus="UNAPPROVED"))
+    save(dataset, [_frame_of_reference(series), sequence("ROIContourSequence", outlined)], path)
 
 
 def _structure_set(series: Series, description: str) -> Dataset:
     dataset = common.new_instance(series, uid.RTStructureSetStorage, "RTSTRUCT", description)
-    images = [common.image_reference(part) for part in series.slices]
-    study = item(
-        ReferencedSOPClassUID=_STUDY_CLASS_UID,
-        ReferencedSOPInstanceUID=dataset.StudyInstanceUID,
-        RTReferencedSeriesSequence=[item(SeriesInstanceUID=series.uid, ContourImageSequence=images)],
-    )
     dataset.update(
         item(
             OperatorsName="",
             StructureSetLabel=common.PRODUCT,
             StructureSetDate=dataset.SeriesDate,
             StructureSetTime=dataset.SeriesTime,
-            ReferencedFrameOfReferenceSequence=[
-                item(FrameOfReferenceUID=dataset.FrameOfReferenceUID, RTReferencedStudySequence=[study])
-            ],
             StructureSetROISequence=[],
         )
     )
     return dataset
+
+
+def _frame_of_reference(series: Series) -> bytes:
+    images = sequence("ContourImageSequence", map(image_reference, series.slices))
+    study = (
+        unique_identifier("ReferencedSOPClassUID", _STUDY_CLASS_UID)
+        + unique_identifier("ReferencedSOPInstanceUID", series.header.StudyInstanceUID)
+        + sequence(
+            "RTReferencedSeriesSequence", [unique_identifier("SeriesInstanceUID", series.uid) + images]
+        )
+    )
+    frame = unique_identifier("FrameOfReferenceUID", series.header.FrameOfReferenceUID)
+    return sequence(
+        "ReferencedFrameOfReferenceSequence", [frame + sequence("RTReferencedStudySequence", [study])]
+    )
 
 
 def _contours(labels: Volume, series: Series) -> dict[int, list[bytes]]:
@@ -85,11 +91,12 @@ def _contours(labels: Volume, series: Series) -> dict[int, list[bytes]]:
     filled, rows, columns = bounding_box(planes)
     for index in progress.track(range(filled.start, filled.stop), "Tracing contours"):
         part, plane = series.slices[index], planes[index, rows, columns]
-        start = encoded(
-            ContourImageSequence=[common.image_reference(part)], ContourGeometricType="CLOSED_PLANAR"
-        )
-        for label, box in enumerate(ndimage.find_objects(plane), 1):
-            for polygon in outlines(plane[box] == label) if box else ():
+        start = sequence("ContourImageSequence", [image_reference(part)])
+        start += element("ContourGeometricType", b"CLOSED_PLANAR")
+        for label in labels_in(plane).tolist():
+            mask = plane == label
+            box = bounding_box(mask[None])[1:]
+            for polygon in outlines(mask[box]):
                 pixels = np.add(polygon, (columns.start + box[1].start, rows.start + box[0].start))
                 numbers = tuple((part.position_lps + pixels @ part.steps_lps).ravel().tolist())
                 count = element("NumberOfContourPoints", b"%d" % len(pixels))

@@ -65,18 +65,7 @@ def _on_one_grid(labels: Volume, reference: Volume) -> tuple[Volume, Volume]:
     matrix[:3, 3] = lattice.to_ras(low)
     grid = Grid(tuple((high - low + 1).astype(int).tolist()), matrix)
     check_voxels("The box around both masks", grid.shape)
-    return _placed(labels, grid), _placed(reference, grid)
-
-
-def _placed(labels: Volume, grid: Grid) -> Volume:
-    """`resample`, but by padding where the voxels coincide, which is many times faster."""
-    shift = np.linalg.inv(grid.index_to_ras) @ labels.grid.index_to_ras
-    start = np.rint(shift[:3, 3]).astype(int)
-    if not labels.array.size or not np.allclose(shift[:3], np.column_stack([np.eye(3), start]), atol=1e-4):
-        return resample(labels, grid)
-    return Volume(
-        np.pad(labels.array, np.column_stack([start, grid.shape - start - labels.grid.shape])), grid
-    )
+    return resample(labels, grid), resample(reference, grid)
 
 
 def _ranks(array: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -8,14 +8,16 @@ import numpy as np
 def labels_in(array: np.ndarray) -> np.ndarray:
     """The non-zero values, in order. Each shows at the start of a run, and runs are few."""
     flat = array.ravel()
-    if flat.itemsize == 1 and not flat.size % 8:
-        flat = _run_starts(flat.view(np.uint64)).view(flat.dtype)
+    if flat.itemsize == 1:
+        # Eight at a time first.
+        words, rest = np.split(flat, [flat.size // 8 * 8])
+        flat = np.concatenate([_run_starts(words.view(np.uint64)).view(flat.dtype), rest])
     values = np.unique(_run_starts(flat))
     return values[values != 0]
 
 
 def _run_starts(flat: np.ndarray) -> np.ndarray:
-    return np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]])
+    return np.concatenate([flat[:1], flat[1:].compress(flat[1:] != flat[:-1])])
 
 
 def relabelled(labels: np.ndarray, values: Mapping[int, int]) -> np.ndarray:

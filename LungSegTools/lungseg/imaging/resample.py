@@ -17,13 +17,15 @@ def resample(volume: Volume, grid: Grid, *, linear: bool = False, outside: float
         return Volume(volume.array, grid)
     if volume.array.size == 0:
         return Volume(np.full(grid.shape, outside, volume.array.dtype), grid)
-    import SimpleITK as sitk
-
-    is_mask = volume.array.dtype == bool
     # Working between index spaces lets sheared grids (gantry tilt) through unchanged.
     ijk_to_ijk = np.linalg.inv(volume.grid.ijk_to_ras) @ grid.ijk_to_ras
     # Rounding takes out the noise of a file's header, so that how a scan is stored changes no result.
     ijk_to_ijk = np.column_stack([ijk_to_ijk[:, :3].round(8), ijk_to_ijk[:, 3].round(3)])
+    if np.array_equal(ijk_to_ijk[:3], np.column_stack([np.eye(3), start := np.rint(ijk_to_ijk[:3, 3])])):
+        return Volume(_window(volume.array, start[::-1].astype(int), grid.shape, outside), grid)
+    import SimpleITK as sitk
+
+    is_mask = volume.array.dtype == bool
     # The nudge settles ties between two voxels in patient space, whichever way the axes are stored.
     nudge = 0 if linear else np.linalg.solve(volume.grid.ijk_to_ras[:3, :3], np.full(3, 2e-3))
     transform = sitk.AffineTransform(
@@ -38,6 +40,15 @@ def resample(volume: Volume, grid: Grid, *, linear: bool = False, outside: float
     )
     array = sitk.GetArrayFromImage(image)
     return Volume(array.view(bool) if is_mask else array, grid)
+
+
+def _window(array: np.ndarray, start: np.ndarray, shape: tuple[int, ...], outside: float) -> np.ndarray:
+    """Cropping and padding, which is all that it takes where the voxels coincide."""
+    window = np.full(shape, outside, array.dtype) if outside else np.zeros(shape, array.dtype)
+    low, high = np.clip(start, 0, array.shape), np.clip(start + shape, 0, array.shape)
+    if (high > low).all():
+        window[tuple(map(slice, low - start, high - start))] = array[tuple(map(slice, low, high))]
+    return window
 
 
 def resample_smoothly(mask: Volume, grid: Grid, blur_voxels: int = 1) -> np.ndarray:

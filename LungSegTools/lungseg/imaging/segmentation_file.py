@@ -107,7 +107,7 @@ def describe_segments(labels: Volume, kind: str) -> dict[str, str]:
     }
     # As in Slicer's own files, the segments of one layer share its extent.
     box = bounding_box(labels.array)
-    present = labels_in(labels.array[box[0]]).tolist()
+    present = labels_in(labels.array[box]).tolist()
     if unknown := [label for label in present if label not in table]:
         raise ValueError(f"{unknown} are not labels of {kind}.")
     for index, label in enumerate(present):
