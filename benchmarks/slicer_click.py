@@ -89,7 +89,7 @@ def main(folder: Path, scratch: Path) -> None:
     print(f"export: {timed(lambda: (panel.ui.exportButton.click(), app.finish(panel))):.1f} s")
     assert not panel.status.is_error, panel.status.text
     saved = panel.logic.session.case
-    app.save_scene(scratch / "scene.mrb")
+    print(f"save the scene: {timed(lambda: app.save_scene(scratch / 'scene.mrb')):.1f} s")
     print(f"close the scene: {timed(app.close_scene):.1f} s")
     print(f"reopen the scene: {timed(lambda: app.open_scene(scratch / 'scene.mrb')):.1f} s")
     assert np.array_equal(panel.logic.session.case.segments.array, saved.segments.array)

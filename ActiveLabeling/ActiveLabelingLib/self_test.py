@@ -15,11 +15,11 @@ class ActiveLabelingTest(ScriptedLoadableModuleTest):
         self.test_a_round_of_labelling()
 
     def test_a_round_of_labelling(self) -> None:
+        ensure_requirements()
         from lungseg.active.case_table import read_cases
         from lungseg.active.example import write_example
         from lungseg.active.intake import create_study, settings_for
 
-        ensure_requirements()
         logic = ActiveLabelingLogic()
         with tempfile.TemporaryDirectory(dir=slicer.app.temporaryPath) as name:
             folder = Path(name)

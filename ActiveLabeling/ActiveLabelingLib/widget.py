@@ -72,6 +72,7 @@ class ActiveLabelingWidget(Panel):
                 self.open(Path(last))
 
     def cleanup(self) -> None:
+        self.logic.cancel()  # a round can take minutes, and loses nothing
         super().cleanup()
         self.logic.close()
 

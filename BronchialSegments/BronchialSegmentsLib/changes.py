@@ -33,7 +33,8 @@ def _about_the_fissure(before: "Case", after: "Case") -> str:
     elsewhere = lies_in[(lies_in > 0) & (lies_in != new[given])]
     if len(elsewhere) < given.sum() / 2:
         return ""
+    lobe = LOBES[int(np.bincount(elsewhere).argmax())]
     return (
-        f"\nThe lobe mask still counts the lung around that bronchus as {LOBES[np.bincount(elsewhere).argmax()].key}. "
+        f"\nThe lobe mask still counts the lung around that bronchus as {lobe.key}. "
         "To move the fissure, press Edit beside Lobes, under Masks and methods."
     )

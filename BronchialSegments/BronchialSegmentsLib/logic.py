@@ -99,7 +99,7 @@ class BronchialSegmentsLogic(Logic):
         if session and session.record["corrections"] and (reason := session.inputs.displacement()):
             raise InputError(reason)  # corrections are points, which would now lie on other branches
         volume = ct and read_volume(ct, copy=False)
-        masks, prints = dict.fromkeys(MASKS), {}
+        masks, prints = dict.fromkeys(MASKS), {"ct": results.placement(ct)} if ct else {}
         origin: dict[str, Any] = {"models": {}, "warnings": []}
         for role in (role for role in MASKS if chosen[role]):
             if ct:
@@ -141,7 +141,9 @@ class BronchialSegmentsLogic(Logic):
             "lungs": None if chosen["lobes"] else case.lungs,
         }
         made = {kind: mask for kind, mask in made.items() if mask is not None and not chosen.get(kind)}
-        added = results.add_results(ct, made, models=case.models, warnings=case.scan_warnings, visible=False)
+        added = results.add_results(
+            ct, made, models=case.models, warnings=case.scan_warnings, visible=False, placed=prints.get("ct")
+        )
         chosen |= {role: added[role] for role in MASKS if role in added}
         prints |= {role: fingerprint(added[role]) for role in MASKS if role in added}
 
@@ -153,7 +155,7 @@ class BronchialSegmentsLogic(Logic):
             session.record.set_node(role, node)
             self.state.set_node(role, node)
         session.record["snapshot"] = found["snapshot"]
-        session.inputs.remember(prints | ({"ct": results.placement(ct)} if ct else {}))
+        session.inputs.remember(({"ct": results.placement(ct)} if ct else {}) | prints)
         session.adopt(case)
         self._take_settings(session)
         self.state["view"] = "tree"

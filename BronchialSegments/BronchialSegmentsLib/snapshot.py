@@ -42,5 +42,5 @@ def restore(snapshot: dict[str, Any], corrections: list[Any], reviewed: list[str
     voxels = np.frombuffer(_unpacked(snapshot["voxels"]), np.uint8).reshape(grid.shape)
     masks = {"airways": Volume(voxels >= _AIRWAY_BIT, grid)}
     if "lobes" in data["masks"]:
-        masks["lobes"] = Volume(voxels % _AIRWAY_BIT, grid)
+        masks["lobes"] = Volume(voxels & (_AIRWAY_BIT - 1), grid)
     return case_from_json(data, masks)

@@ -73,10 +73,8 @@ class Region:
 
     def _is_in_place(self, node: Any) -> bool:
         """False once a transform has been hardened into it."""
-        if node is self.image_node:
-            grid = nodes.read_volume(node, copy=False).grid
-        else:
-            grid = segmentations.reference_grid(node)
+        is_image = node is self.image_node
+        grid = nodes.read_volume(node, copy=False).grid if is_image else segmentations.reference_grid(node)
         return grid is not None and layers.place_on(grid, self.grid) == layers.whole(self.grid)
 
     def _segments(self) -> dict[str, int]:

@@ -51,21 +51,25 @@ class LungSegToolsLogic(Logic):
 
     def segment(self, ct: Any = None) -> None:
         """Start finding the lungs, lobes and airways of `ct`, or of the selected CT."""
-        from lungseg.extension import nodes, views
+        from lungseg.extension import nodes, segmentations, views
         from LungSegToolsLib import results
 
         ct = ct or self.ct
-        volume = nodes.read_volume(ct, copy=False)
+        volume, stamp = nodes.read_volume(ct, copy=False), segmentations.stamp(ct)
+        placed = results.placement(ct)
         self.state.set_node("ct", ct)
 
         def add(found: dict[str, Any]) -> None:
             # The CT may have been deleted meanwhile, which is no reason to lose the result.
             owner = ct if ct.GetScene() else None
-            results.add_results(owner, found["masks"], models=found["models"], warnings=found["warnings"])
+            results.add_results(
+                owner, found["masks"], models=found["models"], warnings=found["warnings"], placed=placed
+            )
             views.frame_in_3d(*found["masks"]["lungs"].trimmed(margin_mm=25).grid.bounds_ras())
             if owner:
                 self.show("lobes")
-                self._measured = self._stamp(ct), found["measures"]
+                if stamp == segmentations.stamp(ct) and not results.has_moved(ct, placed):
+                    self._measured = self._stamp(ct), found["measures"]
                 results.show_ct(ct, lung_window=True)
 
         self.start_job(f"{_TASKS}:segment", add, ct=volume, models=self.models)

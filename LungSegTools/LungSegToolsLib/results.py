@@ -48,10 +48,14 @@ def add_results(
     models: Mapping[str, str],
     warnings: Sequence[str] = (),
     visible: bool = True,
+    placed: Sequence[float] | None = None,
 ) -> dict[str, Any]:
-    """New nodes for `masks`. Earlier ones may hold edits, so they stay in the scene, hidden."""
+    """New nodes for `masks`. Earlier ones may hold edits, so they stay in the scene, hidden.
+
+    `placed` is the CT's `placement` when its voxels were read, if it can have been moved since.
+    """
     origin = {"format_version": FORMAT_VERSION, "models": dict(models), "warnings": list(warnings)}
-    origin["placement"] = ct and placement(ct)
+    origin["placement"] = ct and (placed or placement(ct))
     added = {}
     for kind, mask in masks.items():
         name = f"{ct.GetName()} {kind}" if ct else kind.capitalize()

@@ -124,6 +124,14 @@ def test_a_ct_under_a_transform_is_measured_with_its_masks(app, panel):
     assert (table(panel), panel.status.text) == (before, "")
 
 
+def test_a_ct_that_is_moved_during_the_job_is_noticed(app, panel):
+    app.settle()
+    panel.logic.segment()
+    shift(panel.logic.ct)
+    app.finish(panel)
+    assert "has been moved" in panel.status.text
+
+
 def test_overlapping_lobes_are_named(app, panel, phantom):
     press(app, panel, panel.ui.segmentButton, False)
     paint_over(panel.logic.results["lobes"], "lobes_1", phantom.lobes.array == 2, panel.logic.ct)

@@ -32,7 +32,7 @@ def test_every_file_is_installed_and_nothing_else(installed):
         if file.suffix in (".py", ".ui", ".png", ".html", ".json", ".safetensors")
     }
     found = {file.relative_to(installed) for file in installed.rglob("*") if file.is_file()}
-    assert wanted <= found
+    assert wanted | {Path("lungseg/LICENSE")} <= found
     assert not [file for file in found if file.suffix == ".pyc" or "egg-info" in str(file)]
     assert sorted(file.stem for file in installed.glob("*.py")) == MODULES
 

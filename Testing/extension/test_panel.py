@@ -85,6 +85,12 @@ def test_escape_also_ends_the_placing_of_a_users_own_markup(app, panel):
     assert mouse.GetCurrentInteractionMode() == mouse.ViewTransform
 
 
+def test_quitting_waits_for_a_job_that_writes_files(panel):
+    panel.logic.start_file_job("SampleLib.tasks:add", size=4)
+    panel.cleanup()
+    assert panel.logic.job.result == 6
+
+
 def test_scripts_can_wait(panel):
     from lungseg.errors import InputError
 

@@ -36,6 +36,14 @@ def test_no_correction_lands_on_a_tree_that_has_moved(app, panel, roles, message
     assert not panel.ui.outdatedLabel.text
 
 
+def test_a_ct_that_is_moved_during_the_job_is_noticed(app, panel, phantom_case, monkeypatch):
+    monkeypatch.setattr("lungseg.chest.pipeline.segment_case", lambda *_, **__: phantom_case)
+    panel.logic.find_segments()
+    shift(panel.logic.state.node("ct"))
+    app.finish(panel)
+    assert "CT has been moved" in panel.ui.outdatedLabel.text
+
+
 @pytest.mark.parametrize(("painted", "covered"), [(1, 2), (2, 1)])
 def test_paint_that_overlaps_a_segment_wins_in_any_order(panel, phantom_case, painted, covered):
     segments, record = phantom_case.segments.array, panel.logic.record

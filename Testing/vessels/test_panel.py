@@ -202,7 +202,8 @@ def test_an_interrupted_job_loses_no_paint(app, panel, project, read, tmp_path, 
     assert read(project.labels_path).sum() == 4
 
 
-def test_paint_that_cannot_be_saved_keeps_its_region_open(app, panel, project, read, monkeypatch):
+@pytest.mark.parametrize("closed", [False, True])
+def test_paint_that_cannot_be_saved_keeps_its_region_open(app, panel, project, read, monkeypatch, closed):
     from lungseg.vessels.stores.chunked import Store
 
     def full(*_):
@@ -213,6 +214,8 @@ def test_paint_that_cannot_be_saved_keeps_its_region_open(app, panel, project, r
         patch.setattr(Store, "write", full)
         app.press(panel.ui.pickButton)
         assert "No space left" in panel.status.text
+        if closed:
+            app.close_scene()
     app.press(panel.ui.pickButton)
     assert read(project.labels_path).sum() == 4
 

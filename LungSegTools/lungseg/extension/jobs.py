@@ -69,9 +69,7 @@ class Job:
             pickle.dump((task, dict(arguments)), file, protocol=5)
 
         scene = slicer.mrmlScene
-        self._scene_observer = scene.AddObserver(
-            scene.StartCloseEvent, lambda *_: self.needs_scene and self.cancel()
-        )
+        self._scene_observer = scene.AddObserver(scene.StartCloseEvent, self._on_scene_closing)
         self._process = qt.QProcess()
         self._process.setProcessEnvironment(_environment(task))
         self._process.setProcessChannelMode(qt.QProcess.MergedChannels)
@@ -92,6 +90,10 @@ class Job:
             self.cancelled, self.stage = True, "Cancelling"
             (self._folder / child.CANCEL).touch()
             self._on_change(self)
+
+    def _on_scene_closing(self, *_: Any) -> None:
+        if self.needs_scene:
+            self.cancel()
 
     def wait(self) -> None:
         """Block until the job has ended."""

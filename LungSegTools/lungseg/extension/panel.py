@@ -86,8 +86,9 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         self.picker.cancel()
         self.removeObservers()
         self.logic.job_listeners.clear()
-        self.logic.cancel()
-        if self.logic.job:
+        while self.logic.busy:
+            if self.logic.job.needs_scene:  # any other is saving the user's work
+                self.logic.cancel()
             self.logic.job.wait()
         self._refresh_timer.stop()
         for shortcut in self._shortcuts:

@@ -265,6 +265,8 @@ def show_in_3d(node: Any) -> None:
 def discard_own_voxels(*_: Any) -> None:
     """Lets a scene that is being closed drop this extension's segmentations at once."""
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if not node.GetSaveWithScene():
+            continue  # it mirrors a file, to which it may yet be written
         segmentation = node.GetSegmentation()
         if any(tag_of(segmentation.GetSegment(found), LABEL_TAG) for found in segmentation.GetSegmentIDs()):
             layers.discard_voxels(node)
