@@ -2,6 +2,8 @@ import csv
 
 import pytest
 
+from lungseg.active import simulation
+
 
 def table(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
@@ -89,3 +91,24 @@ def test_a_simulation_spends_labels_as_each_arm_should(lungseg, example, tmp_pat
     )
     assert len(table(tmp_path / "learning-curves.csv")) == 1 + 5 * 3
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_stopped_simulation_goes_on_to_the_same_result(lungseg, example, tmp_path, monkeypatch):
+    options = ["--seeds", 1, "--folds", 2, "--rounds", 0, "--start", 0.5, "--policy", "entropy"]
+    arguments = ["active", "simulate", example / "answers.csv", "-o", tmp_path, *options]
+    replay, outcomes = simulation._replay, {}
+
+    def stopping(run, **rest):
+        assert run not in outcomes
+        if run == (0, 1) and not (tmp_path / "stopped").exists():
+            (tmp_path / "stopped").touch()
+            raise KeyboardInterrupt
+        return outcomes.setdefault(run, replay(run, **rest))
+
+    monkeypatch.setattr(simulation, "_replay", stopping)
+    assert lungseg(*arguments).code == 130
+    resumed = lungseg(*arguments)
+    assert "1 of 2 runs done" in resumed.err
+    assert not (tmp_path / "unfinished").exists()
+    monkeypatch.setattr(simulation, "_replay", lambda run, **_: outcomes[run])
+    assert lungseg(*arguments).out == resumed.out

@@ -129,3 +129,10 @@ def test_a_thin_crop_of_lung_is_a_ct_and_an_8_bit_picture_is_not():
     assert in_hounsfield(thin.like(values)).array[0, 0, :3].tolist() == [-1024, -1024, thin.array[0, 0, 2]]
     with pytest.raises(InputError, match="8-bit"):
         in_hounsfield(ct.like((ct.array + 1000).clip(0, 1020) // 4))
+
+
+def test_a_crop_with_its_intercept_applied_twice_is_mended_and_padding_is_not_taken_for_that():
+    nodule = make_nodule(12)
+    np.testing.assert_array_equal(in_hounsfield(nodule.like(nodule.array - 1024)).array, nodule.array)
+    padded = nodule.like(np.where(np.arange(nodule.grid.shape[2]) < 15, -2048, nodule.array))
+    np.testing.assert_array_equal(in_hounsfield(padded).array[..., 15:], nodule.array[..., 15:])

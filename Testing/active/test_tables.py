@@ -1,9 +1,10 @@
 import pytest
 
-from lungseg.active.case_table import read_cases
+from lungseg.active.case_table import read_cases, read_rows
 from lungseg.active.intake import create_study, infer_classes
 from lungseg.active.settings import Kind, Settings
 from lungseg.errors import InputError
+from lungseg.export.tables import write_table
 
 
 @pytest.fixture
@@ -109,3 +110,23 @@ def test_a_refused_table_leaves_no_study(read, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         create_study(tmp_path / "study", read(text), Settings(characteristics=("margin",)))
     assert not (tmp_path / "study").exists()
+
+
+def test_accents_in_either_form_are_one_patient_and_one_label(read):
+    first, second = read(
+        "case,image,patient,label\na,a.nii,Jos\u00e9,b\u00e9nin\nb,b.nii,Jose\u0301,be\u0301nin\n"
+    )
+    assert (first.patient_key, first.label) == (second.patient_key, second.label)
+
+
+def test_a_name_that_was_guarded_against_spreadsheets_comes_back_as_it_was(tmp_path):
+    write_table(tmp_path / "labels.csv", ["case", "label"], [{"case": "-12", "label": "+"}])
+    (row,) = read_rows(tmp_path / "labels.csv", ["case", "label"])
+    assert row.cells == {"case": "-12", "label": "+"}
+
+
+def test_predictions_never_replace_the_study(lungseg, study, example):
+    outcome = lungseg(
+        "active", "predict", study.folder, example / "cases.csv", "-o", study.folder / "study.sqlite"
+    )
+    assert (outcome.code, "ending in .csv" in outcome.err) == (2, True)

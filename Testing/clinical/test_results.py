@@ -151,3 +151,12 @@ def test_no_output_replaces_the_ct(lungseg, case, chest, tmp_path):
     ):
         assert "would replace the CT" in lungseg(*arguments).err
     assert ct.read_bytes() == before
+
+
+def test_interpolated_slices_stay_in_the_cases_warnings(lungseg, chest, write_dicom, tmp_path):
+    write_volume(chest.lobes, lobes := tmp_path / "lobes.nrrd")
+    write_volume(chest.airways, airways := tmp_path / "airways.nrrd")
+    series = write_dicom(chest.ct, tmp_path / "ct", skip=[40])
+    assert lungseg("segments", series, "--lobes", lobes, "--airways", airways, "-o", tmp_path).code == 0
+    assert "interpolated 1 of them" in read_case(tmp_path).warnings[0]
+    assert open_ct(tmp_path).grid.matches(chest.ct.grid)

@@ -209,6 +209,7 @@ def test_typed_corrections_are_read_and_mistakes_named(tmp_path):
         ({"kind": "move"}, "kind must be"),
         ({"kind": "remove"}, "lacks point_ras"),
         ({"kind": "remove", "point_ras": [1, 2]}, "three numbers"),
+        ({"kind": "remove", "point_ras": [1, 2, 1e300]}, "in millimetres"),
         ({"kind": "swap", "label": "RB1", "other": "RB11"}, "RB11"),
     ]:
         with pytest.raises(InputError, match=words):

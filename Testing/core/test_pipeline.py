@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from lungseg.bronchi.centreline import extract_tree
+from lungseg.chest.learning import lobes as training
 from lungseg.chest.lobes import builtin_lobe_fields
 from lungseg.chest.phantom import make_phantom
 from lungseg.chest.pipeline import segment_case, segment_chest, segment_lobes, segment_lungs
@@ -17,6 +18,7 @@ from lungseg.imaging.io import read_volume, write_volume
 from lungseg.imaging.metrics import dice
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Grid, Volume
+from lungseg.networks.training import Checkpoint
 
 
 def mean_dice(found, truth, labels):
@@ -131,11 +133,23 @@ def test_bronchi_writes_what_its_inputs_allow(phantom, lungseg, tmp_path):
     }
 
 
-def test_a_lobe_model_is_trained_and_used(phantom, lungseg, tmp_path):
+def test_a_lobe_model_is_trained_through_an_interruption_and_used(phantom, lungseg, tmp_path, monkeypatch):
     ct, lobes, model = tmp_path / "ct.nrrd", tmp_path / "lobes.nrrd", tmp_path / "own.safetensors"
     write_volume(phantom.ct, ct)
     write_volume(phantom.lobes, lobes)
-    assert lungseg("train-lobes", ct, lobes, "-o", model, "--minutes", 0.1).code == 0
+    examples = training.examples_of(phantom.lobes, extract_tree(phantom.airways))
+
+    def interrupt(losses):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "_examples_in", lambda *_: examples)
+        patch.setattr(training, "Checkpoint", lambda path, key, _: Checkpoint(path, key, 0, interrupt))
+        assert lungseg("train-lobes", ct, lobes, "-o", model, "--minutes", 0.1).code == 130
+        patch.setattr(training, "Checkpoint", Checkpoint)
+        assert "Resuming at step 1" in lungseg("train-lobes", ct, lobes, "-o", model, "--minutes", 0.1).err
+    assert lungseg("train-lobes", ct, lobes, "-o", model, "--minutes", 0.05).code == 0
+    assert not list(tmp_path.glob("*.checkpoint"))
     outcome = lungseg("lobes", ct, "-o", tmp_path / "found.nii.gz", "--model", model)
     assert "Lobes: own.safetensors" in outcome.err
     assert dice(read_volume(tmp_path / "found.nii.gz").array > 0, phantom.lobes.array > 0) > 0.97

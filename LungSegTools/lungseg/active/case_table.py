@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from lungseg.active.database import FILE_NAME
 from lungseg.active.records import NewCase, Source
@@ -85,7 +86,7 @@ def number(cells: Mapping[str, str], column: str, place: str) -> float:
 
 
 def label_in(cells: Mapping[str, str]) -> str | None:
-    label = class_name(cells.get("label", ""))
+    label = class_name(normalize("NFKC", cells.get("label", "")))
     return None if label in _BLANKS else label
 
 
@@ -126,7 +127,7 @@ def _case(row: TableRow, folder: Path, kind: Kind) -> NewCase:
         raise InputError(
             f"{row.place}: the split '{split}' is not known; use train or test, or leave it blank."
         )
-    patient = cells.get("patient", "")
+    patient = normalize("NFC", cells.get("patient", ""))
     return NewCase(
         name=cells["case"],
         source=Source(Kind(named), image, path_in("mask"), _point(row)),

@@ -54,6 +54,11 @@ def in_hounsfield(volume: Volume, name: str = "The image") -> Volume:
     """As `as_hounsfield`, but a crop may be two slices thin and hold nothing but lung."""
     if _is_crop(volume):
         values = np.nan_to_num(volume.array.astype(np.float32), nan=-np.inf, posinf=-np.inf)
+        # The intercept applied twice puts the nodule at the density of lung, and the lung far below air.
+        # Padding lies there too, but has one value.
+        counts = np.unique(values[(values > -2200) & (values < -1250)], return_counts=True)[1]
+        if counts.sum() - counts.max(initial=0) > 0.1 * values.size:
+            values -= LOWEST_HU
         if ((values > -1100) & (values < -200)).any():
             return volume.like(np.rint(values).clip(LOWEST_HU, 2**15 - 1).astype(np.int16))
     return as_hounsfield(volume, name=name)

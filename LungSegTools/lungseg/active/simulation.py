@@ -1,19 +1,23 @@
 """The paper's experiment, with known labels standing in for the annotator."""
 
 import copy
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
+from lungseg import __version__, progress
 from lungseg.active.acquisition import rank_cases
 from lungseg.active.classifier import UNLABELLED, Classifier, Pool, fold_of
 from lungseg.active.em import Step, can_train, em_step
 from lungseg.active.intake import check_cases, check_characteristics
 from lungseg.active.records import NewCase
 from lungseg.active.rows import build_rows
+from lungseg.active.saved_runs import Outcome, Point, Run, SavedRuns
 from lungseg.active.settings import Kind, Policy, Settings
 from lungseg.active.uncertainty import normalised_entropy
 from lungseg.cluster import map_items
@@ -23,9 +27,6 @@ from lungseg.errors import InputError
 SEMI_SUPERVISED = "semi-supervised"
 FULL = "full"
 TEST_FOLDS = 5
-
-# An arm, its share of labels at the start, and a round.
-Point = tuple[str, float, int]
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,17 @@ class Simulation:
 
 
 def simulate(
-    cases: Sequence[NewCase], settings: Settings, plan: Plan, *, scheduler: str | None = None
+    cases: Sequence[NewCase],
+    settings: Settings,
+    plan: Plan,
+    *,
+    scheduler: str | None = None,
+    saved_in: Path | None = None,
 ) -> Simulation:
-    """Cases without a label can be pseudo-labelled, but are never asked about or tested."""
+    """Cases without a label can be pseudo-labelled, but are never asked about or tested.
+
+    Each finished run is kept in the folder `saved_in`, and taken from there by the same simulation.
+    """
     check_cases(cases, settings)
     check_characteristics(cases, settings)
     if len(kinds := {case.source.kind for case in cases}) != 1:
@@ -86,10 +95,21 @@ def simulate(
     everyone = Pool(rows.values, labels, fold_of(patients.tolist()))
     replay = partial(_replay, everyone=everyone, patients=patients, kind=kind, settings=settings, plan=plan)
     runs = list(product(range(plan.seeds), range(plan.folds)))
+    key = hashlib.sha256(repr((__version__, settings, plan, patients.tolist(), labels.tolist())).encode())
+    key.update(rows.values.data)
+    saved = saved_in and SavedRuns(saved_in, key.hexdigest()[:12])
+    outcomes = {run: outcome for run in runs if saved and (outcome := saved.load(run))}
+    if outcomes:
+        progress.note(f"Resuming with {len(outcomes)} of {len(runs)} runs done.")
+    if waiting := [run for run in runs if run not in outcomes]:
+        for run, outcome in map_items(replay, waiting, scheduler=scheduler, stage="Simulating"):
+            outcomes[run] = outcome
+            if saved:
+                saved.save(run, outcome)
     probabilities: dict[Point, np.ndarray] = {}
     labels_used: dict[Point, float] = {}
     shape = plan.seeds, len(known), len(settings.classes)
-    for (seed, _), (tested, results) in map_items(replay, runs, scheduler=scheduler, stage="Simulating"):
+    for (seed, _), (tested, results) in outcomes.items():
         for point, (used, shares) in results.items():
             probabilities.setdefault(point, np.full(shape, np.nan))[seed, np.searchsorted(known, tested)] = (
                 shares
@@ -110,9 +130,8 @@ def deal_folds(patients: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarra
 
 
 def _replay(
-    run: tuple[int, int], everyone: Pool, patients: np.ndarray, kind: Kind, settings: Settings, plan: Plan
-) -> tuple[np.ndarray, dict[Point, tuple[int, np.ndarray]]]:
-    """One seed and fold: the tested cases, and at each point the labels used and their probabilities."""
+    run: Run, everyone: Pool, patients: np.ndarray, kind: Kind, settings: Settings, plan: Plan
+) -> Outcome:
     settings = replace(settings, seed=settings.seed + run[0])
     is_test = deal_folds(patients, everyone.labels, settings.seed) == run[1]
     tested = np.flatnonzero(is_test & (everyone.labels != UNLABELLED))

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lungseg.active import metrics
+from lungseg.active.saved_runs import Point
 from lungseg.active.settings import Policy
-from lungseg.active.simulation import FULL, SEMI_SUPERVISED, Point, Simulation
+from lungseg.active.simulation import FULL, SEMI_SUPERVISED, Simulation
 from lungseg.export.tables import write_table
 from lungseg.files import staged_folder
 

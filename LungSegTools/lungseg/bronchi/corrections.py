@@ -1,7 +1,6 @@
 """Corrections as data. They are anchored in patient RAS millimetres, so they survive a new airway tree."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -13,6 +12,7 @@ from lungseg.imaging.anatomy import BRONCHI, SEGMENTS, SUBSEGMENTS, Structure
 
 FORMAT_VERSION = 1
 Point = tuple[float, float, float]
+_FARTHEST_MM = 1e5
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def to_json(corrections: Iterable[Correction]) -> list[dict[str, Any]]:
             if name in ("label", "other"):
                 entry[name] = names_for(type(correction))[value].key
             elif value is not None:
-                entry[name] = [_point(p) for p in value] if name == "points_ras" else _point(value)
+                entry[name] = [as_point(p) for p in value] if name == "points_ras" else as_point(value)
         entries.append(entry)
     return entries
 
@@ -141,9 +141,9 @@ def _parse(entry: Mapping[str, Any]) -> Correction:
                 continue
             raise ValueError(f"it lacks {name}")
         if name == "points_ras":
-            values[name] = tuple(map(_point, entry[name]))
+            values[name] = tuple(map(as_point, entry[name]))
         else:
-            values[name] = _point(entry[name]) if name == "point_ras" else _label(entry[name], kind)
+            values[name] = as_point(entry[name]) if name == "point_ras" else _label(entry[name], kind)
     return kind(**values)
 
 
@@ -157,8 +157,9 @@ def _label(value: Any, kind: type) -> int:
     raise ValueError(f"'{value}' is not a name such as {next(iter(names_for(kind).values())).key}")
 
 
-def _point(values: Iterable[Any]) -> Point:
+def as_point(values: Iterable[Any]) -> Point:
+    """Raises `ValueError` for anything but a place in a scanner."""
     numbers = [float(value) for value in values]
-    if len(numbers) != 3 or not all(map(math.isfinite, numbers)):
-        raise ValueError("a point is three numbers")
+    if len(numbers) != 3 or not all(abs(number) < _FARTHEST_MM for number in numbers):
+        raise ValueError("a point is three numbers in millimetres")
     return numbers[0], numbers[1], numbers[2]

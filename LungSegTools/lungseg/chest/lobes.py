@@ -1,5 +1,6 @@
 """The built-in lobe method: the V-Net's prediction, settled by the fissures in the scan."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,9 +68,11 @@ def builtin_lobe_fields(
             continue
         bronchi = bronchus_points(tree, labels, side) if tree else [np.zeros((0, 3))] * 4
         odds = predict_odds(run, lung, bronchi, side)
+        present = [n for n, lobe in enumerate(lobes) if lobe]
         if tree and tree.lengths_mm[np.isin(lobes_of_branches(labels), lobes_of(side))].sum() > DEEP_LUNG_MM:
-            _rule_out_removed_lobes(odds, lung, bronchi, lobes)
-        present = [n for n, lobe in enumerate(lobes) if lobe and odds.logits[n].max() > odds.logits.min() + 1]
+            for channel in _removed_lobes(odds, lung, bronchi, lobes):
+                odds.logits[channel] = odds.logits.min()
+                present.remove(channel)
         if ct is None or len(present) < 2:
             fields.append(LobeField(side, tuple(lobes[n] for n in present), odds.logits[present], odds.grid))
         else:
@@ -88,9 +91,10 @@ def lobes_from_fields(fields: list[LobeField], lungs: Volume) -> Volume:
     return lungs.like(result)
 
 
-def _rule_out_removed_lobes(
+def _removed_lobes(
     odds: LobeOdds, lung: Volume, bronchi: list[np.ndarray], lobes: tuple[int, ...]
-) -> None:
+) -> Iterator[int]:
+    """The channels of the lobes that have been resected."""
     inside = resample(lung, odds.grid).array
     predicted = odds.logits.argmax(axis=0)[inside]
     distance = KDTree(np.concatenate(bronchi)).query(odds.grid.to_ras(np.argwhere(inside)))[0]
@@ -101,7 +105,7 @@ def _rule_out_removed_lobes(
             continue
         is_small = place.mean() < REMOVED_SIZE * usual[channel] / usual.sum()
         if is_small or distance[place].mean() < REMOVED_REMOTENESS * distance[~place].mean():
-            odds.logits[channel] = odds.logits.min()
+            yield channel
 
 
 def _on_fissures(

@@ -82,8 +82,9 @@ def segment_case(
     airways: Volume | None = None,
     corrections: Iterable[Correction] = (),
     settings: Settings | None = None,
+    warnings: Iterable[str] = (),
 ) -> Case:
-    """The whole job: from a CT to named bronchi and the 18 segments."""
+    """The whole job: from a CT to named bronchi and the 18 segments. `warnings` about the CT join the case's own."""
     if airways is None and (slice_mm := ct.grid.spacing_mm.max()) > MAX_SLICE_MM:
         raise InputError(
             f"Slices {slice_mm:.3g} mm apart are too coarse to show segmental bronchi; give a series of "
@@ -98,7 +99,7 @@ def segment_case(
         corrections=corrections,
         settings=settings,
         models=_models_used(stages),
-        warnings=_warnings(stages),
+        warnings=[*warnings, *_warnings(stages)],
         tree=stages.tree,
     )
 

@@ -21,6 +21,7 @@ from lungseg.chest.thorax import SURVEY_MM, Thorax, find_thorax
 from lungseg.errors import InputError
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import LEFT, RIGHT
+from lungseg.imaging.ct import lies_on_air
 from lungseg.imaging.resample import reoriented, resample, resample_smoothly
 from lungseg.imaging.volume import Volume
 from lungseg.networks import registry
@@ -95,7 +96,8 @@ class Stages:
     def lobes(self) -> Volume:
         if self.supplied_lobes is not None:
             self._start("lobes", SUPPLIED)
-            return self._covering(self.supplied_lobes, "lobe")
+            self._check_mask(self.supplied_lobes, "lobe")
+            return resample(self.supplied_lobes, self.ct.grid)
         model = self.models.chosen("lobes")
         lungs = self.lungs
         if model in registry.MODELS:
@@ -157,7 +159,7 @@ class Stages:
     def _airways(self) -> tuple[Volume, Tree | None]:
         if self.supplied_airways is not None:
             self._start("airways", SUPPLIED)
-            self._covering(self.supplied_airways, "airway")
+            self._check_mask(self.supplied_airways, "airway")
             mask = without_islands(self.supplied_airways)
             return mask, extract_tree(mask)
         survey, lungs, central = self._thorax.survey, self._lungs, self._central
@@ -187,17 +189,8 @@ class Stages:
         progress.report(f"Finding {stage}")
         return model
 
-    def _covering(self, mask: Volume, kind: str) -> Volume:
-        """`mask` on the CT's grid, if it belongs to this scan."""
-        moved = resample(mask, self.ct.grid)
-        values = self.ct.array[::2, ::2, ::2][moved.array[::2, ::2, ::2] != 0]
-        kept = (
-            np.count_nonzero(moved.array)
-            * moved.grid.voxel_ml
-            / max(np.count_nonzero(mask.array) * mask.grid.voxel_ml, 1e-9)
-        )
-        if kept < 0.5 or (values < -200).mean() < 0.4:
+    def _check_mask(self, mask: Volume, kind: str) -> None:
+        if not lies_on_air(mask, self.ct):
             raise InputError(
                 f"The {kind} mask does not lie on the air in this CT; give a mask of the same scan."
             )
-        return moved

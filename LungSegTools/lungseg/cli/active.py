@@ -347,7 +347,7 @@ def simulate(
 
     check_writable(output)
     listed = read_cases(cases, kind=Kind(kind))
-    from lungseg.active import simulation
+    from lungseg.active import saved_runs, simulation
     from lungseg.active.intake import settings_for
     from lungseg.active.simulation_report import describe_rows, write_report
 
@@ -355,6 +355,8 @@ def simulate(
     settings = settings_for(listed, classes, network=network, characteristics=learnt, batch_size=batch_size)
     chosen = tuple(arms or simulation.Plan.arms), tuple(starts or simulation.Plan.starts)
     plan = simulation.Plan(*chosen, rounds, seeds, folds, minutes or math.inf, device)
-    print(
-        describe_rows(write_report(simulation.simulate(listed, settings, plan, scheduler=scheduler), output))
+    result = simulation.simulate(
+        listed, settings, plan, scheduler=scheduler, saved_in=output / saved_runs.FOLDER
     )
+    print(describe_rows(write_report(result, output)))
+    saved_runs.remove_saved_runs(output / saved_runs.FOLDER)

@@ -82,9 +82,12 @@ def segments(
     from lungseg.chest.pipeline import Models, segment_case
     from lungseg.export.results import write_results
     from lungseg.imaging.ct import read_ct
+    from lungseg.imaging.dicom import choose_series
+    from lungseg.imaging.io import is_volume_file
     from lungseg.imaging.masks import read_airways, read_lobes
 
-    scan = read_ct(ct, series=series)
+    chosen = None if is_volume_file(ct) else choose_series(ct, series)
+    scan = read_ct(ct, series=chosen)
     case = segment_case(
         scan,
         models=Models(lungs_model, lobes_model, airways_model, device),
@@ -92,8 +95,9 @@ def segments(
         airways=read_airways(airways) if airways else None,
         corrections=fixes,
         settings=settings,
+        warnings=chosen.warnings if chosen else (),
     )
-    write_results(case, output, ct=scan, source=ct, series=series)
+    write_results(case, output, ct=scan, source=ct, series=chosen)
     _print_case(case, output)
 
 

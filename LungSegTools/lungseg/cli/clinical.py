@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_FARTHEST_MM = 1e5
-
 Results = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `lungseg segments` wrote.")]
 MovedCT = Annotated[Path | None, typer.Option("--ct", help="The CT, if it has moved since DIR was written.")]
 SeriesOfCT = Annotated[str | None, typer.Option(help="The series to use of the DICOM folder in --ct.")]
@@ -67,7 +65,7 @@ def plan(
     )
     source = find_source(folder, ct, series)
     try:
-        scan = source.read()
+        scan = source.read(case.lobes)
     except InputError as error:
         if ct is not None:
             raise
@@ -94,15 +92,14 @@ def _lesion(mask: Path | None, point: str | None, diameter_mm: float | None) -> 
 
 
 def _point_ras(point: str) -> tuple[float, float, float]:
+    from lungseg.bronchi.corrections import as_point
+
     try:
-        r, a, s = map(float, re.split(r"[,;\s]+", point.replace("\N{MINUS SIGN}", "-").strip("()[] ")))
-        if not all(abs(value) < _FARTHEST_MM for value in (r, a, s)):
-            raise ValueError(point)
+        return as_point(re.split(r"[,;\s]+", point.replace("\N{MINUS SIGN}", "-").strip("()[] ")))
     except ValueError as error:
         raise InputError(
             "Give --point as three numbers in RAS millimetres, such as 62.5,-20,-140."
         ) from error
-    return r, a, s
 
 
 @app.command()

@@ -40,7 +40,10 @@ def summarise(folder: Path) -> Summary:
     """The case in a results folder; a failed one if its files can no longer be read."""
     try:
         case = read_json(folder / CASE_FILE, FORMAT_VERSION)
-        segments = read_table(folder / VOLUMES_FILE, ["segment", "status"])
+        segments = [
+            row | {"status": row["status"].lower(), "reviewed": row["reviewed"].lower()}
+            for row in read_table(folder / VOLUMES_FILE, ["segment", "status"])
+        ]
         return Summary(
             folder.name,
             "done",
@@ -55,7 +58,7 @@ def summarise(folder: Path) -> Summary:
                 _column(row["structure"], figure): _number(row[figure])
                 for row in read_table(folder / MEASURES_FILE, ["structure", *FIGURES])
                 for figure in FIGURES
-                if row[figure]
+                if row["structure"] and row[figure]
             },
         )
     except (OSError, ValueError, LookupError, TypeError, InputError):

@@ -63,7 +63,8 @@ def _segment(job: Job) -> None:
     series = _best_series(job) if job.files else None
     ct = read_ct(job.ct, series=series)
     models = Models(**job.models, device=job.device)
-    case = segment_case(ct, models=models, settings=Settings(subsegments=job.subsegments))
+    settings, warnings = Settings(subsegments=job.subsegments), series.warnings if series else ()
+    case = segment_case(ct, models=models, settings=settings, warnings=warnings)
     write_results(case, job.folder, ct=ct, source=job.ct, series=series)
 
 

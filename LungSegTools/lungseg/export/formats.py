@@ -8,7 +8,7 @@ from lungseg import progress
 from lungseg.bronchi.measures import LUNG_KINDS, parenchyma
 from lungseg.errors import InputError
 from lungseg.export.source import Source, find_source
-from lungseg.files import check_spares, staged_folder
+from lungseg.files import check_spares, check_writable, staged_folder
 from lungseg.imaging import anatomy
 from lungseg.imaging.io import READ_ENDINGS
 from lungseg.imaging.masks import read_labels, read_mask
@@ -48,7 +48,7 @@ def export_folder(
     source = find_source(folder, ct, series)
     if only_parenchyma:
         lumen = next((read_mask(files[kind]) for kind in ("airways", "bronchi") if kind in files), None)
-        scan = source.read()
+        scan = source.read(next(iter(masks.values())))
         masks |= {kind: parenchyma(masks[kind], scan, lumen) for kind in LUNG_KINDS if kind in masks}
     return export_masks(masks, format, path, kinds=list(masks), source=source)
 
@@ -79,6 +79,7 @@ def export_masks(
             raise InputError(f"{path.name} is a slice of the CT; name another file.")
 
     folder = path.parent if is_file else path
+    check_writable(folder)
     # pydicom warns of every source value that bends the standard, and quotes it.
     with staged_folder(folder) as staging, warnings.catch_warnings(action="ignore", category=UserWarning):
 
@@ -109,7 +110,7 @@ def export_masks(
                         write_stl([mesh], file_for(_mesh_name(kind, label)))
         written = sorted(folder / file.name for file in staging.iterdir())
         for file in written:
-            check_spares(file, source and source.path, "the CT")
+            check_spares(file, source.path if source else None, "the CT")
     if format == "stl" and not is_file:
         # A correction can make a segment absent, and its earlier surface must not stay among the new ones.
         for stale in {path / f"{_mesh_name(k, n)}.stl" for k in masks for n in anatomy.TABLES[k]} - set(

@@ -147,7 +147,7 @@ def _keep_source(
     if ct is None and path is None:
         return Source(None)
     if ct is None:
-        source = Source(Path(str(path)).resolve(), getattr(series, "name", series))
+        source = Source(Path(str(path)).resolve(), series if isinstance(series, str | None) else series.name)
     elif path is None and (earlier := read_source(folder)) and earlier.probes and earlier.is_same(ct):
         source = earlier
     else:

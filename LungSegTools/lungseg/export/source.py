@@ -13,7 +13,7 @@ import numpy as np
 from lungseg import progress
 from lungseg.errors import InputError
 from lungseg.files import read_json
-from lungseg.imaging.ct import AIR_HU, read_ct
+from lungseg.imaging.ct import AIR_HU, lies_on_air, read_ct
 from lungseg.imaging.io import is_volume_file
 from lungseg.imaging.volume import Volume
 
@@ -54,11 +54,12 @@ class Source:
                 moved = replace(moved, series=None)
         return moved
 
-    def read(self) -> Volume:
-        return self._checked(read_ct(self._existing_path(), series=self.series))
+    def read(self, mask: Volume | None = None) -> Volume:
+        """Results that were made without a CT have no probes; a `mask` of theirs then has to fit it."""
+        return self._checked(read_ct(self._existing_path(), series=self.series), mask)
 
-    def _checked(self, ct: Volume) -> Volume:
-        if not self.is_same(ct):
+    def _checked(self, ct: Volume, mask: Volume | None = None) -> Volume:
+        if not (self.is_same(ct) if self.probes or mask is None else lies_on_air(mask, ct)):
             raise InputError(
                 "That CT is not the one these results were made from; give the right one with --ct."
             )

@@ -4,9 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lungseg import progress
 from lungseg.errors import InputError
-from lungseg.imaging import anatomy
 from lungseg.imaging.masks import MaskFile, as_lobes, open_mask
 from lungseg.imaging.volume import Volume
 
@@ -47,9 +45,11 @@ def _numbered(file: MaskFile, kind: str | None, mixed: bool) -> Volume:
     if kind == "lobes":
         try:
             return as_lobes(file.values(), name=file.name)
-        except InputError:
-            numbering = ", ".join(f"{lobe.label} {lobe.key}" for lobe in anatomy.LOBES.values())
-            progress.note(f"The lobes in {file.name} are not clear by position; taking them as {numbering}.")
+        except InputError as error:
+            raise InputError(
+                f"The lobes in {file.name} cannot be told by position; name its segments, or add --by-value "
+                "if both masks are numbered alike."
+            ) from error
     return file.values()
 
 

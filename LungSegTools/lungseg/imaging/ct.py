@@ -63,6 +63,14 @@ def as_hounsfield(volume: Volume, *, name: str = "The image", in_place: bool = F
     return volume.like(array)
 
 
+def lies_on_air(mask: Volume, ct: Volume) -> bool:
+    """Whether lungs or airways can belong to this CT: most of the mask is in the scan, and much of it dark."""
+    coarse = mask.crop((slice(None, None, 3),) * 3)
+    values = ct.at(coarse.grid.to_ras(np.argwhere(coarse.array)), outside=_INT16_MAX)
+    inside = values[values != _INT16_MAX]
+    return bool(2 * inside.size > values.size and (inside < -200).mean() >= 0.4)
+
+
 def _offset(array: np.ndarray, name: str) -> int:
     """What must be subtracted to put air at -1000 and water at 0."""
     sample = array[tuple(slice(None, None, max(n // 64, 1)) for n in array.shape)].astype(np.float32)

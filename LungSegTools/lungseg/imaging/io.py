@@ -43,17 +43,10 @@ def read_stored(path: Path, *, need_orientation: bool = True) -> Stored:
     if not is_volume_file(path):
         raise InputError(f"{path.name} is not a NIfTI, NRRD or MetaImage file; save it as one of these.")
     module = _format_of(path)
+    faults = *module.ERRORS, *packing.ERRORS, OSError, EOFError, LookupError, ValueError, OverflowError
     try:
         stored = module.read(path)
-    except (
-        *module.ERRORS,
-        *packing.ERRORS,
-        OSError,
-        EOFError,
-        LookupError,
-        ValueError,
-        OverflowError,
-    ) as error:
+    except faults as error:
         if isinstance(error, OSError) and error.filename:
             raise
         raise damaged(path.name) from error

@@ -3,10 +3,12 @@
 libdeflate unpacks three times as fast as Python's zlib, and ISA-L packs seven times as fast.
 """
 
+import io
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -15,7 +17,7 @@ from isal import igzip, isal_zlib
 from lungseg.imaging.limits import check_voxels, damaged
 
 GZIP_MAGIC = b"\x1f\x8b"
-ERRORS = (isal_zlib.error, imagecodecs.DeflateError)
+ERRORS: tuple[Any, ...] = (isal_zlib.error, imagecodecs.DeflateError)
 # As a `start`, it puts the voxels at the end of the file.
 AT_END = -1
 # Deflate cannot pack more bytes than this into one.
@@ -42,20 +44,20 @@ def read_voxels(
 
 
 def _unpacked(path: Path, start: int, size: int) -> np.ndarray:
-    packed, data = np.fromfile(path, np.uint8, offset=start), np.empty(size, np.uint8)
-    if packed[:2].tobytes() != GZIP_MAGIC:
-        return data[: len(imagecodecs.deflate_decode(packed.data, out=data.data))]
-    with suppress(imagecodecs.DeflateError, ValueError):
-        if len(imagecodecs.gzip_decode(packed.data, out=data.data)) == size:
-            return data
-    # libdeflate takes only one gzip member, and only all of it.
     with path.open("rb") as file:
         file.seek(start)
-        stream = igzip.open(file)
-        count = stream.readinto(data.data)
-        # Reading on reaches the checksum, unless padding follows the voxels.
-        stream.read(1)
-        return data[:count]
+        packed, data = file.read(), np.empty(size, np.uint8)
+    if not packed.startswith(GZIP_MAGIC):
+        return data[: len(imagecodecs.deflate_decode(packed, out=data.data))]
+    with suppress(imagecodecs.DeflateError, ValueError):
+        if len(imagecodecs.gzip_decode(packed, out=data.data)) == size:
+            return data
+    # libdeflate takes only one gzip member, and only all of it.
+    stream = igzip.open(io.BytesIO(packed))
+    count = stream.readinto(data.data)
+    # Reading on reaches the checksum, unless padding follows the voxels.
+    stream.read(1)
+    return data[:count]
 
 
 def packed(array: np.ndarray, *, before: bytes = b"", gzip: bool = True) -> bytes:
