@@ -28,8 +28,8 @@ VESSEL_CONTRAST_HU = 120
 CORE_HU = -500
 TRACHEA_AREA_MM2 = (20, 1000)
 MIN_TRACHEA_MM = 10
-# An adult's trachea holds 15 to 40 mL, and no other round stack of air in the chest a third of that.
-PLAIN_TRACHEA_ML, PLAIN_TRACHEA_RATIO = 8, 4
+# In a whole chest the trachea's round sections run for 75 mm or more, centred above 0.68 of the way up.
+PLAIN_TRACHEA_MM, PLAIN_TRACHEA_HEIGHT = 60, 0.62
 # No chest is smaller in every direction, but a header in centimetres makes it so.
 MIN_CHEST_MM = 70
 
@@ -67,10 +67,8 @@ def find_thorax(ct: Volume) -> Thorax:
     working = resample(ct, Grid.upright(*survey.grid.bounds_ras(), WORKING_MM), linear=True, outside=AIR_HU)
     air = air & (survey.array < -600)
     trachea = _trachea(air, aerated)
-    if trachea.sum() * survey.grid.voxel_ml < PLAIN_TRACHEA_ML:
-        below = _trachea(air[::-1], aerated[::-1]).sum()
-        if below > max(PLAIN_TRACHEA_ML / survey.grid.voxel_ml, PLAIN_TRACHEA_RATIO * trachea.sum()):
-            refuse_posture("upside down")
+    if not _is_plain(trachea, aerated) and _is_plain(_trachea(air[::-1], aerated[::-1]), aerated[::-1]):
+        refuse_posture("upside down")
     return Thorax(working, survey, aerated, trachea, cut_mm2)
 
 
@@ -134,6 +132,13 @@ def _level_with_largest(lung: np.ndarray) -> np.ndarray:
     low, high = np.percentile(levels[parts[lung] == sizes.argmax()], [8, 100])
     centres = np.bincount(parts[lung], levels, count + 1) / np.maximum(sizes, 1)
     return ((centres >= low) & (centres <= high) & (sizes > 0))[parts]
+
+
+def _is_plain(trachea: np.ndarray, aerated: np.ndarray) -> bool:
+    """Whether it is as long and as high as nothing but a trachea is."""
+    own, lungs = bounding_box(trachea)[0], bounding_box(aerated)[0]
+    height = ((own.start + own.stop) / 2 - lungs.start) / (lungs.stop - lungs.start)
+    return (own.stop - own.start) * SURVEY_MM >= PLAIN_TRACHEA_MM and height > PLAIN_TRACHEA_HEIGHT
 
 
 def _trachea(air: np.ndarray, aerated: np.ndarray) -> np.ndarray:
