@@ -164,6 +164,22 @@ def test_n5_levels_are_found_and_turned_to_zyx_also_by_url(tmp_path, read):
         server.shutdown()
 
 
+def test_a_single_file_by_url_is_downloaded_once(tmp_path, read, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: tmp_path / "cache")
+    tifffile.imwrite(tmp_path / "left lung.tif", ARRAY)
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/left%20lung.tif?download=1"
+        assert np.array_equal(read(url), ARRAY)
+        with pytest.raises(InputError, match=r"right_lung\.tif .the server answered 404"):
+            open_source(url.replace("left", "right"))
+        server.shutdown()
+    assert np.array_equal(read(url), ARRAY)
+    assert len(list((tmp_path / "cache").rglob("*.tif"))) == 1
+
+
 @pytest.mark.parametrize("driver", ["zarr", "zarr3"])
 def test_ome_zarr_in_xyz_order_with_a_channel_axis(tmp_path, read, driver):
     write_store(tmp_path / "0", driver, ARRAY.T[None])

@@ -1,17 +1,24 @@
 """Opening a volume in whichever format it is."""
 
+import hashlib
 import re
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+import platformdirs
 from numpy.typing import ArrayLike
 
+from lungseg.download import download
 from lungseg.errors import InputError
+from lungseg.files import atomic_path
 from lungseg.vessels.stores import chunked, stacks
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.stores.streams import open_medical
 
 Location = str | Path | Source
 MEDICAL_ENDINGS = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+# Larger volumes are published as Zarr or N5.
+_MAX_DOWNLOAD_BYTES = 200 * 10**9
 
 
 def is_url(location: str | Path) -> bool:
@@ -50,8 +57,13 @@ def _open_url(url: str) -> Source:
     url = re.sub(r"^(n5|zarr\d?)://", "", url.strip()).replace("gs://", "https://storage.googleapis.com/", 1)
     if not url.startswith(("http://", "https://")):
         raise InputError(f"{url} cannot be read; give an address that starts with https:// or gs://.")
-    if not url.lower().endswith(stacks.PICTURE_ENDINGS + MEDICAL_ENDINGS):
+    name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path.rsplit("/", 1)[-1]))
+    if not name.lower().endswith(stacks.PICTURE_ENDINGS + MEDICAL_ENDINGS):
         return chunked.open_chunked(url)
-    import pooch
-
-    return _open_path(Path(pooch.retrieve(url, known_hash=None, path=pooch.os_cache("lungseg") / "volumes")))
+    cache = platformdirs.user_cache_path("lungseg", appauthor=False)
+    folder = cache / "volumes" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    if not (folder / name).exists():
+        with atomic_path(folder / name) as staged:
+            remedy = "check the address, or save the file by other means and give its path"
+            download(url, staged, name=name, remedy=remedy, max_bytes=_MAX_DOWNLOAD_BYTES)
+    return _open_path(folder / name)
