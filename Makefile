@@ -27,6 +27,8 @@ test: .venv/test-installed system-libraries
 
 .venv/test-installed: .venv/installed
 	$(BIN)/pip install --quiet --no-compile --editable ".[test]"
+	@# Their requirements lead to torchvision, which they do not need here and which would replace torch.
+	$(BIN)/pip install --quiet --no-compile --no-deps nnunetv2==2.8.1 dynamic-network-architectures
 	touch $@
 
 system-libraries:

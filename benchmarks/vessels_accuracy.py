@@ -17,10 +17,9 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from lungseg.vessels.cleanup import without_specks
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.labels import BACKGROUND, VESSEL, scan_labels
 from lungseg.vessels.learning.options import Method, Options
-from lungseg.vessels.prediction import predict_region
+from lungseg.vessels.prediction import decide, predict_region
 from lungseg.vessels.scores import Overlap
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Source
@@ -30,21 +29,22 @@ SEEDS = (0, 1, 2)
 VOLUMES = {"xbrain": "xbrain-{}.nrrd", "octa": "octa-{}.tif"}
 KIDNEYS = ("kidney_1_dense_0427", "kidney_2_0309", "kidney_3_sparse_0362")
 METHODS: dict[str, dict] = {
+    "default": {},
     "supervised": {"method": Method.SUPERVISED},
-    "segpl, fixed": {"method": Method.SEGPL, "fixed_threshold": True},
-    "segpl, variational": {"method": Method.SEGPL},
-    "mismatch": {"method": Method.MISMATCH},
+    "segpl, fixed": {"fixed_threshold": True, "tracing": False},
+    "segpl, variational": {"tracing": False},
+    "mismatch": {"method": Method.MISMATCH, "tracing": False},
     "nnunet": {"method": Method.NNUNET},
 }
-COMPARED = ["supervised", "segpl, fixed", "segpl, variational", "mismatch"]
+COMPARED = ["default", "supervised", "segpl, fixed", "segpl, variational", "mismatch"]
 # Data sets, methods and CPU seconds a training.
 SCENARIOS = {
-    "fifth": (VOLUMES, ["segpl, variational", "segpl, fixed"], 30),
-    "fifth-long": (VOLUMES, ["segpl, variational"], 120),
-    "half-unpainted": (VOLUMES, COMPARED, 8),
-    "three-slices": (VOLUMES, COMPARED, 8),
-    "kidney": (KIDNEYS, ["segpl, fixed"], 8),
-    "fifth-nnunet": (VOLUMES, ["nnunet"], 30),
+    "fifth": (VOLUMES, ["default"], 120),
+    "fifth-nnunet": (VOLUMES, ["nnunet"], 120),
+    "far-slices": (VOLUMES, ["default", "supervised"], 30),
+    "half-unpainted": (VOLUMES, COMPARED, 30),
+    "three-slices": (VOLUMES, COMPARED, 30),
+    "kidney": (KIDNEYS, ["default"], 30),
 }
 KIDNEY_BAND = 128
 
@@ -54,13 +54,17 @@ def volume_case(folder: Path, name: str, scenario: str, seed: int) -> tuple[Sour
     image, reference = (open_source(folder / VOLUMES[name].format(kind)) for kind in ("image", "labels"))
     truth, rng = reference.read(reference.box) > 0, np.random.default_rng(seed)
     depth, paint = len(truth), np.zeros(truth.shape, np.uint8)
-    for z in [depth * k // 20 * 5 for k in (1, 2, 3)] if scenario == "three-slices" else range(0, depth, 5):
+    painted, scored = np.arange(0, depth, 5), np.isin(np.arange(depth) % 5, (1, 2, 3))
+    if scenario == "three-slices":
+        painted = depth * np.array([1, 2, 3]) // 20 * 5
+    if scenario == "far-slices":
+        painted, scored = painted[painted < 0.6 * depth], scored & (np.arange(depth) >= 0.65 * depth)
+    for z in painted:
         paint[z] = truth[z]
         if scenario == "half-unpainted":
             sections, count = ndimage.label(truth[z], np.ones((3, 3)))
             paint[z] = np.isin(sections, 1 + rng.permutation(count)[: (count + 1) // 2])
-    scored = np.where(truth, VESSEL, BACKGROUND) * np.isin(np.arange(depth) % 5, (1, 2, 3))[:, None, None]
-    return image, paint, scored
+    return image, paint, np.where(truth, VESSEL, BACKGROUND) * scored[:, None, None]
 
 
 def kidney_case(folder: Path, name: str) -> tuple[Source, np.ndarray, np.ndarray]:
@@ -90,10 +94,10 @@ def run(folder: Path, scenario: str, data: str, method: str, seed: int) -> dict:
             *nnunet.predictor(model.architecture, model.weights, "cpu", mirroring=False)
         )
     probability = predict_region(predictor, image, model.levels[0], image.box)
-    cleaned, raw = Overlap(), Overlap()
-    cleaned.add(without_specks(probability), scored)
-    raw.add(probability > 127, scored)
-    return {"dice": cleaned.dice, "dice_with_specks": raw.dice, "steps": len(model.losses)}
+    alone, steered = Overlap(), Overlap()
+    alone.add(decide(probability), scored)
+    steered.add(decide(probability, scan_labels(Source.of_array(paint)).read(image.box)), scored)
+    return {"dice": alone.dice, "dice_with_paint": steered.dice, "steps": len(model.losses)}
 
 
 def wanted_runs(scenarios: list[str]) -> Iterator[dict]:
@@ -106,22 +110,26 @@ def wanted_runs(scenarios: list[str]) -> Iterator[dict]:
 def main(folder: Path, results: Path, scenarios: list[str]) -> None:
     torch.set_num_threads(1)
     results.touch()
-    rows = [json.loads(line) for line in results.read_text().splitlines()]
+
+    def finished() -> list[dict]:
+        return [json.loads(line) for line in results.read_text().splitlines()]
+
     for wanted in wanted_runs(scenarios):
-        if not any(wanted.items() <= row.items() for row in rows):
-            rows.append(wanted | run(folder, **wanted))
+        if not any(wanted.items() <= row.items() for row in finished()):
+            row = wanted | run(folder, **wanted)
             with results.open("a") as file:
-                print(json.dumps(rows[-1]), file=file)
+                print(json.dumps(row), file=file)
     groups = defaultdict(list)
-    for row in rows:
+    for row in finished():
         groups[row["scenario"], row["data"], row["method"]].append(row)
     for key, group in groups.items():
-        dice, raw, steps = (
-            np.array([row[name] for row in group]) for name in ("dice", "dice_with_specks", "steps")
+        dice, steered, steps = (
+            np.array([row[name] for row in group]) for name in ("dice", "dice_with_paint", "steps")
         )
         print(
             f"{' | '.join(key):<52} {dice.mean():.3f} ({dice.min():.3f}-{dice.max():.3f}),"
-            f" with specks {raw.mean():.3f}, {steps.mean():.0f} steps, {len(group)} seeds"
+            f" with the paint {steered.mean():.3f} ({steered.min():.3f}-{steered.max():.3f}),"
+            f" {steps.mean():.0f} steps, {len(group)} seeds"
         )
 
 

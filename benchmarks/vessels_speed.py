@@ -49,7 +49,10 @@ def peers() -> None:
 
     torch.set_num_threads(1)
     image = np.random.default_rng(0).standard_normal((256, 384, 384), np.float32)
-    ours, network = Predictor.of(fold_batch_norm(VesselNet()), "cpu", frozen=True), VesselNet().eval()
+    ours, network = (
+        Predictor.of(fold_batch_norm(VesselNet(width=16)), "cpu", frozen=True),
+        VesselNet(width=16).eval(),
+    )
     source = Source.of_array(image)
     speed("lungseg", lambda _: predict_region(ours, source, GreyLevels(0, 1), source.box), image)
 
@@ -60,7 +63,7 @@ def peers() -> None:
     speed("MONAI, 128 voxel windows, default overlap", monai, image)
     network.to(memory_format=torch.channels_last_3d)
     with mixed_precision(torch.device("cpu")):
-        speed("MONAI, with bfloat16 and channels last added", monai, image)
+        speed("MONAI, with our precision and memory layout", monai, image)
 
     # What nnU-Net's planner makes of xbrain at the memory target for a CPU.
     plan = {

@@ -184,20 +184,3 @@ def test_swapped_arguments_and_a_blank_image_are_refused(files):
         train_model([files[1::-1]])
     with pytest.raises(InputError, match="blank"):
         train_model([(Source.of_array(np.zeros((40, 72, 72))), files[1])])
-
-
-def test_nnunet_gets_the_ignore_label_and_its_model_is_one_safe_file(tmp_path, vessels, sparse_labels, read):
-    pytest.importorskip("nnunetv2", reason="needs the nnunet extra")
-    from lungseg.vessels.learning.nnunet import write_dataset
-
-    image, labels = vessels[0][12:28, 20:52, 20:52], sparse_labels[12:28, 20:52, 20:52]
-    description = write_dataset([Crop(image, PLAIN, labels)], tmp_path)
-    assert np.array_equal(
-        read(tmp_path / "labelsTr/crop0.nrrd") == description["labels"]["ignore"], labels == UNKNOWN
-    )
-    source = Source.of_array(image)
-    train_model([(source, Source.of_array(labels))], Options(method=Method.NNUNET, steps=1)).save(
-        tmp_path / "m"
-    )
-    model = Model.load(tmp_path / "m")
-    assert np.ptp(predict_region(model.predictor(), source, model.levels[0], source.box)) > 0

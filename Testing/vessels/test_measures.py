@@ -112,3 +112,11 @@ def test_thinning_keeps_the_topology_of_any_shape(seed):
     assert line.sum() < 0.5 * mask.sum()
     assert euler_number(line, 3) == euler_number(mask, 3)
     assert ndimage.label(line, np.ones((3, 3, 3)))[1] == ndimage.label(mask, np.ones((3, 3, 3)))[1]
+
+
+def test_coarsening_keeps_the_measures_of_a_wide_tube():
+    mask = np.zeros((64, 64, 128), bool)
+    draw_tube(mask, np.array([[30.0, 28, -20], [34, 36, 148]]), 12, 1.0)
+    fine, coarse = (measure(Source.of_array(mask, voxel_um=1), coarsen=n).summary() for n in (1, 2))
+    for name in ("volume_fraction", "length_mm", "radius_median_um", "branches"):
+        assert coarse[name] == pytest.approx(fine[name], rel=0.08)

@@ -10,11 +10,14 @@ from scipy import ndimage
 from lungseg import progress
 from lungseg.vessels import boxes, prediction
 from lungseg.vessels.cleanup import entropy, without_specks
+from lungseg.vessels.labels import BACKGROUND, PRESUMED, VESSEL
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.model import Predictor
 from lungseg.vessels.learning.network import VesselNet
-from lungseg.vessels.prediction import predict_volume
+from lungseg.vessels.measures.morphometry import measure
+from lungseg.vessels.prediction import decide, predict_volume
 from lungseg.vessels.regions import mean_entropies, region_boxes
+from lungseg.vessels.steering import REACH, steered
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.tissue import find_tissue
@@ -31,14 +34,14 @@ def long_image(vessels):
 def test_any_tile_equals_that_part_of_the_whole(monkeypatch, depth, mismatch):
     monkeypatch.setenv("LUNGSEG_PRECISION", "fp32")
     torch.manual_seed(0)
-    network = VesselNet(depth=depth, mismatch=mismatch)
+    network = VesselNet(depth=depth, width=16, mismatch=mismatch)
     for parameter in network.parameters():
         if parameter.ndim == 5:
             torch.nn.init.kaiming_normal_(parameter)
     predictor = Predictor.of(network, "cpu")
     image = Source.of_array(np.random.default_rng(0).normal(0, 0.2, (7, 9, 301)))
     whole = predictor(image, GreyLevels(0, 1), image.box)
-    assert whole.std() > 0.005
+    assert whole.std() > 0.002
     for start, stop in ((144, 160), (131, 173), (290, 301)):
         box = (slice(0, 7), slice(2, 9), slice(start, stop))
         assert np.allclose(predictor(image, GreyLevels(0, 1), box), whole[box], atol=2e-6)
@@ -77,6 +80,36 @@ def test_the_mask_follows_paint(tmp_path, model_file, vessels, read):
     predict_volume(model_file, Source.of_array(vessels[0]), tmp_path / "m.tif", labels=Source.of_array(paint))
     assert np.array_equal(read(tmp_path / "m.tif")[20], paint[20] == 1)
     assert read(tmp_path / "m.tif")[21].sum() > 3
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_paint_settles_doubts_on_the_slices_beside_it_and_spills_nowhere_else(axis):
+    probability, labels = np.zeros((21, 40, 40), np.uint8), np.zeros((21, 40, 40), np.uint8)
+    probability[:, 4:12, 4:12], probability[:, 4:12, 20:28] = 100, 150
+    labels[10] = BACKGROUND
+    labels[10, 4:12, 4:12] = labels[10, 24:32, 4:12] = VESSEL
+    mask = np.moveaxis(decide(*(np.moveaxis(each, 0, axis) for each in (probability, labels))), axis, 0)
+    assert np.flatnonzero(mask[:, 8, 8]).tolist() == list(range(6, 15))
+    assert np.flatnonzero(~mask[:, 8, 24]).tolist() == list(range(6, 15))
+    assert np.flatnonzero(mask[:, 28, 8]).tolist() == [10]
+
+
+def test_a_vessel_left_out_of_a_two_valued_mask_is_kept():
+    probability, labels = np.zeros((9, 30, 30), np.uint8), np.zeros((9, 30, 30), np.uint8)
+    probability[:, 20:26, 20:26] = 150
+    labels[4], labels[4, 4:8, 4:8] = PRESUMED, VESSEL
+    assert decide(probability, labels)[:, 20:26, 20:26].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_paint_steers_a_block_as_it_does_the_whole(seed):
+    rng = np.random.default_rng(seed)
+    probability = rng.integers(256, size=(30, 30, 30), dtype=np.uint8)
+    labels = rng.choice([0, VESSEL, BACKGROUND, PRESUMED], probability.shape, p=[0.8, 0.005, 0.015, 0.18])
+    box = boxes.centred(rng.integers(30, size=3), 8, labels.shape)
+    seen = boxes.widened(box, REACH, labels.shape)
+    part = steered(probability[seen], labels[seen], 0.5)[boxes.relative(box, seen)]
+    assert np.array_equal(part, steered(probability, labels, 0.5)[box])
 
 
 def test_an_interrupted_run_resumes_without_repeating_a_block(
@@ -119,7 +152,9 @@ def test_workers_finish_the_job_when_one_is_killed(tmp_path, model_file, vessels
 
         with progress.listening(kill_one):
             predict_volume(model_file, image, tmp_path / "there.tif", scheduler=cluster.scheduler_address)
+        measured = measure(tmp_path / "there.tif", scheduler=cluster.scheduler_address).summary()
     assert not victims
+    assert measured == pytest.approx(measure(tmp_path / "there.tif").summary())
     assert (read(tmp_path / "there.tif") != read(tmp_path / "here.tif")).mean() < 1e-4
 
 

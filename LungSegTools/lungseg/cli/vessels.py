@@ -71,6 +71,9 @@ def train(
     fixed_threshold: Annotated[
         bool, typer.Option("--fixed-threshold", help="SegPL cuts at 0.5 and does not learn where to.")
     ] = False,
+    tracing: Annotated[
+        bool, typer.Option(help="Teach that what runs on is a vessel, and what ends soon is not.")
+    ] = Options.tracing,
     alpha: Annotated[float | None, typer.Option(help="Weight of the unlabelled loss.")] = None,
     unlabelled_ratio: Annotated[
         float, typer.Option(help="Unlabelled patches for each labelled one.")
@@ -106,6 +109,7 @@ def train(
         minutes=minutes,
         steps=Options.steps if steps is None else steps,
         fixed_threshold=fixed_threshold,
+        tracing=tracing,
         alpha=alpha,
         unlabelled_ratio=unlabelled_ratio,
         vessel_share=vessel_share,
@@ -140,7 +144,9 @@ def predict(
     ] = None,
     labels: Annotated[
         str | None,
-        typer.Option("--labels", metavar="LABELS", help="Where these are painted, the mask follows them."),
+        typer.Option(
+            "--labels", metavar="LABELS", help="The mask keeps to this paint, and leans towards it nearby."
+        ),
     ] = None,
     threshold: float = 0.5,
     keep_specks: Annotated[bool, typer.Option("--keep-specks", help="Only threshold.")] = False,

@@ -12,6 +12,14 @@ _CONFIDENT = 0.9
 _FAINT_SHARE = 0.5
 
 
+def measured_pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The numbered pieces of `mask` and, by number, their longest side and whether they touch the border."""
+    pieces = components(mask)
+    bounds = cc3d.statistics(pieces, no_slice_conversion=True)["bounding_boxes"].astype(int)
+    low, high = bounds[:, ::2], bounds[:, 1::2] + 1
+    return pieces, (high - low).max(axis=1), ((low == 0) | (high == mask.shape)).any(axis=1)
+
+
 def without_specks(probability: np.ndarray, threshold: float = 0.5) -> np.ndarray:
     """The voxels above `threshold`, but for pieces that are short, unsure and clear of the array's border.
 
@@ -21,10 +29,8 @@ def without_specks(probability: np.ndarray, threshold: float = 0.5) -> np.ndarra
     mask = probability > 255 * threshold
     if not mask.any():
         return mask
-    pieces = components(probability > 255 * threshold * _FAINT_SHARE)
-    bounds = cc3d.statistics(pieces, no_slice_conversion=True)["bounding_boxes"].astype(int)
-    low, high = bounds[:, ::2], bounds[:, 1::2] + 1
-    keep = ((high - low >= SPECK_LENGTH) | (low == 0) | (high == mask.shape)).any(axis=1)
+    pieces, lengths, at_border = measured_pieces(probability > 255 * threshold * _FAINT_SHARE)
+    keep = (lengths >= SPECK_LENGTH) | at_border
     keep[pieces[probability > 255 * max(_CONFIDENT, threshold)]] = True
     mask[mask] = keep[pieces[mask]]
     return mask

@@ -14,6 +14,8 @@ from lungseg.vessels.stores.source import Source
 UNKNOWN, VESSEL, BACKGROUND = 0, 1, 2
 # Never stored: the unpainted part of an annotated slice in a two-valued mask.
 PRESUMED = 3
+# What lies this close to a painted vessel was seen, and left out on purpose.
+RIM_VOXELS = 2
 CELL = (64, 128, 128)
 
 
@@ -48,6 +50,17 @@ class Labels:
         found = np.argwhere(self.cells[1])
         found = found[np.argsort(-self.cells[0][tuple(found.T)], kind="stable")]
         return [boxes.box_between(at * CELL, np.minimum((at + 1) * CELL, self.source.shape)) for at in found]
+
+
+def believed(labels: np.ndarray) -> np.ndarray:
+    """Paint, and the presumed background on the rim of a painted vessel; the rest may hide missed vessels."""
+    # The panel imports this module while Slicer starts.
+    from scipy import ndimage
+
+    known, presumed = labels != UNKNOWN, labels == PRESUMED
+    if presumed.any():
+        known &= ~presumed | ndimage.maximum_filter(labels == VESSEL, 2 * RIM_VOXELS + 1)
+    return known
 
 
 def check_same_grid(labels: Source, image: Source) -> None:

@@ -19,6 +19,7 @@ from lungseg.vessels.labels import BACKGROUND, VESSEL, Labels, check_same_grid, 
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.model import Model, Predictor
 from lungseg.vessels.rescaling import rescaled, scaled_shape
+from lungseg.vessels.steering import REACH, steered
 from lungseg.vessels.stores.chunked import Store
 from lungseg.vessels.stores.ome_zarr import level_store
 from lungseg.vessels.stores.opening import Location, open_source
@@ -48,6 +49,16 @@ def predict_region(
     return result
 
 
+def decide(
+    probability: np.ndarray, labels: np.ndarray | None = None, *, threshold: float = 0.5, clean: bool = True
+) -> np.ndarray:
+    """The mask for a `probability` from 0 to 255. It keeps to `labels`, and leans towards them nearby."""
+    if labels is not None:
+        probability = steered(probability, labels, threshold)
+    mask = without_specks(probability, threshold) if clean else probability > 255 * threshold
+    return mask if labels is None else (mask | (labels == VESSEL)) & (labels != BACKGROUND)
+
+
 def levels_for(model: Model, image: Source, tissue: Tissue) -> GreyLevels:
     levels = GreyLevels.of(image, tissue).matched_to(model.levels)
     if levels not in model.levels:
@@ -73,9 +84,9 @@ def predict_volume(
 ) -> None:
     """Write the vessel mask (0/1) and, if named, the probability and its entropy (both 0..255).
 
-    Where `labels` are painted, the mask follows them. Memory does not depend on the volume's size, and the same call
-    resumes after an interruption. Workers of a `scheduler` must see the output's folder, and a chunked image,
-    under the same paths.
+    The mask keeps to `labels` where they are painted, and leans towards them on the slices beside. Memory does
+    not depend on the volume's size, and the same call resumes after an interruption. Workers of a `scheduler`
+    must see the output's folder, and a chunked image, under the same paths.
     """
     outputs = [Path(path) for path in (output, probability, uncertainty) if path]
     for index, path in enumerate(outputs):
@@ -120,8 +131,8 @@ def predict_volume(
                 if sample.touches(box) or tuple(boxes.start_of(box) // BLOCK) in painted
             ]
         hard = level_store(work.folder / f"mask-{rule}.zarr", 0, source.shape, np.uint8)
-        decide = partial(_decide_block, soft, hard, threshold, clean, scanned)
-        work.run(decide, blocks, stage="Cleaning up", step=rule, scheduler=scheduler)
+        cut = partial(_decide_block, soft, hard, threshold, clean, scanned)
+        work.run(cut, blocks, stage="Cleaning up", step=rule, scheduler=scheduler)
 
         stamp = f"{digest} {source.stamp} {step} {sample.share}"
         write_source(hard.source(source.geometry, f"{stamp} {rule}"), output, is_mask=True)
@@ -157,11 +168,6 @@ class _PredictBlock:
 def _decide_block(
     soft: Store, hard: Store, threshold: float, clean: bool, labels: Labels | None, box: Box
 ) -> None:
-    seen = boxes.widened(box, SPECK_LENGTH if clean else 0, soft.array.shape)
-    probability = soft.read(seen)
-    mask = without_specks(probability, threshold) if clean else probability > 255 * threshold
-    mask = mask[boxes.relative(box, seen)]
-    if labels:
-        painted = labels.read(box)
-        mask = (mask | (painted == VESSEL)) & (painted != BACKGROUND)
-    hard.write(box, mask.view(np.uint8))
+    seen = boxes.widened(box, SPECK_LENGTH * clean + (REACH if labels else 0), soft.array.shape)
+    mask = decide(soft.read(seen), labels.read(seen) if labels else None, threshold=threshold, clean=clean)
+    hard.write(box, mask[boxes.relative(box, seen)].view(np.uint8))

@@ -14,10 +14,11 @@ from lungseg.errors import InputError
 from lungseg.files import staged_folder
 from lungseg.networks.inference import choose_device
 from lungseg.networks.training import Checkpoint
-from lungseg.vessels.labels import check_same_grid, scan_labels
+from lungseg.vessels.labels import Labels, check_same_grid, scan_labels
+from lungseg.vessels.learning.calibration import calibrate
 from lungseg.vessels.learning.curves import write_curves
 from lungseg.vessels.learning.examples import Crop, labelled_crops, unlabelled_crops
-from lungseg.vessels.learning.fitting import Examples, calibrate, choose_architecture, fit
+from lungseg.vessels.learning.fitting import Examples, choose_architecture, fit
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.model import Model, step_between
 from lungseg.vessels.learning.network import VesselNet
@@ -58,11 +59,11 @@ def train_model(
     labelled_voxels = int(options.memory_gb * 2**30 / _BYTES_PER_VOXEL)
     labelled = [crop for pair in volumes for crop in reader.labelled(*pair, labelled_voxels // len(volumes))]
     levels = tuple(dict.fromkeys(crop.levels for crop in labelled))
-    pool = [*reader.images, *unlabelled] if options.method in (Method.SEGPL, Method.MISMATCH) else []
+    pool = [*reader.images, *((image, None) for image in unlabelled)] if options.uses_unlabelled else []
     each = int(labelled_voxels * _UNLABELLED_MEMORY_SHARE / max(len(pool), 1))
     examples = Examples(
         labelled,
-        [crop for image in pool for crop in reader.unlabelled(image, each)],
+        [crop for pair in pool for crop in reader.unlabelled(*pair, each)],
         [
             crop
             for pair in validation
@@ -104,7 +105,7 @@ class _Reader:
     def __init__(self, options: Options, initial: Model | None, voxel_um: ArrayLike | None) -> None:
         self.voxel_um = initial.voxel_um if initial else None
         self.coarsen = initial.coarsen if initial else options.coarsen
-        self.images: list[Source] = []
+        self.images: list[tuple[Source, Labels | None]] = []
         self.stamps: list[object] = []
         self._given_um, self._rng = voxel_um, np.random.default_rng(options.seed)
         self._known = list(initial.levels) if initial else []
@@ -116,15 +117,15 @@ class _Reader:
         scanned = scan_labels(labels)
         if not self.images and not self.voxel_um and image.geometry.voxel_um:
             self.voxel_um = tuple(self.coarsen * size for size in image.geometry.voxel_um)
-        self.images.append(image)
+        self.images.append((image, scanned))
         self.stamps.append(labels.stamp)
         crops = labelled_crops(image, scanned, self._survey(image)[1], voxels=voxels, rng=self._rng)
         return self._coarsened(crops, image)
 
-    def unlabelled(self, image: Location, voxels: int) -> list[Crop]:
+    def unlabelled(self, image: Location, labels: Labels | None, voxels: int) -> list[Crop]:
         image = open_source(image, voxel_um=self._given_um)
         return self._coarsened(
-            unlabelled_crops(image, *self._survey(image), voxels=voxels, rng=self._rng), image
+            unlabelled_crops(image, labels, *self._survey(image), voxels=voxels, rng=self._rng), image
         )
 
     def _survey(self, image: Source) -> tuple[Tissue, GreyLevels]:

@@ -21,7 +21,7 @@ _UNLABELLED_SIZE = (64, 96, 96)
 
 @dataclass(frozen=True, eq=False)
 class Crop:
-    """Grey values as stored, which take less room than normalised ones. Unlabelled crops have no `labels`."""
+    """Grey values as stored, which take less room than normalised ones."""
 
     image: np.ndarray
     levels: GreyLevels
@@ -77,10 +77,20 @@ def labelled_crops(
 
 
 def unlabelled_crops(
-    image: Source, tissue: Tissue, levels: GreyLevels, *, voxels: int, rng: np.random.Generator
+    image: Source,
+    labels: Labels | None,
+    tissue: Tissue,
+    levels: GreyLevels,
+    *,
+    voxels: int,
+    rng: np.random.Generator,
 ) -> list[Crop]:
+    """Tissue from anywhere, with whatever paint happens to lie on it."""
     progress.report("Reading unlabelled tissue")
     places: Sequence = [image.box]
     if math.prod(image.shape) > voxels:
         places = tissue.random_boxes(max(voxels // math.prod(_UNLABELLED_SIZE), 1), _UNLABELLED_SIZE, rng)
-    return [Crop(grey, levels) for grey in image.read_many(places)]
+    return [
+        Crop(grey, levels, labels.read(box) if labels else None)
+        for grey, box in zip(image.read_many(places), places, strict=True)
+    ]

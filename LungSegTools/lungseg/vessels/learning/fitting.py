@@ -14,12 +14,12 @@ from lungseg.networks.training import Budget, Checkpoint, Validation, train
 from lungseg.vessels import boxes
 from lungseg.vessels.labels import VESSEL
 from lungseg.vessels.learning.examples import Crop
-from lungseg.vessels.learning.missed import MissedVessels
 from lungseg.vessels.learning.model import Predictor
-from lungseg.vessels.learning.network import VesselNet
+from lungseg.vessels.learning.network import WIDTH, VesselNet
 from lungseg.vessels.learning.objectives import Objective
 from lungseg.vessels.learning.options import Method, Options
 from lungseg.vessels.learning.sampling import Sampler
+from lungseg.vessels.learning.tracing import Tracer
 from lungseg.vessels.scores import Overlap
 from lungseg.vessels.stores.source import BLOCK
 
@@ -27,13 +27,12 @@ LEARNING_RATE, FINE_TUNING_RATE, WEIGHT_DECAY = 1e-2, 4e-3, 0.2
 # Many small steps learn more in a CPU second than few large ones; a GPU is idle with so little.
 _BATCH = {"cpu": 4}
 _GPU_BATCH = 32
+# Half the channels at the finest level learn as much from a step, and take under half the time.
+_CPU_WIDTH = 16
 _PATIENCE = 4
 # The middle of a wider vessel than this, in voxels, is out of sight of its wall at depth 1.
 _SHALLOW_RADIUS = 10
 _MIN_SLICES = 4
-# The smallest come first, and win a tie.
-_SHIFTS = (0.0, -0.3, 0.3, -0.6, 0.6, -1.0, 1.0, -1.5, 1.5)
-_CALIBRATION_BOX, _CALIBRATION_BOXES = (128, 128, 128), 64
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ def budget_of(options: Options) -> Budget:
 def choose_architecture(crops: Sequence[Crop], options: Options) -> dict[str, Any]:
     flat = max(len(crop.image) for crop in crops) < _MIN_SLICES
     depth = options.depth or (2 if flat or _widest_radius(crops) > _SHALLOW_RADIUS else 1)
-    return {"depth": depth, "flat": flat, "mismatch": options.method == Method.MISMATCH}
+    width = _CPU_WIDTH if choose_device(options.device).type == "cpu" and not flat else WIDTH
+    return {"depth": depth, "width": width, "flat": flat, "mismatch": options.method == Method.MISMATCH}
 
 
 def _widest_radius(crops: Sequence[Crop]) -> float:
@@ -87,15 +87,19 @@ def fit(
     """Train `network` in place; returns the loss of each step and the validation scores."""
     device = choose_device(options.device)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    # A resumed training must not replay the patches of its start.
+    rng = np.random.default_rng([options.seed, checkpoint is not None and checkpoint.path.exists()])
     sampler = Sampler(
         examples.labelled,
         examples.unlabelled,
         patch=_patch_size(network, examples.labelled),
         vessel_share=options.vessel_share,
         isotropic=examples.isotropic,
-        # A resumed training must not replay the patches of its start.
-        rng=np.random.default_rng([options.seed, checkpoint is not None and checkpoint.path.exists()]),
+        rng=rng,
     )
+    # In a single slice, most vessels are short.
+    traces = options.tracing and options.uses_unlabelled and network.multiple[0] > 1
+    tracer = Tracer(network, sampler, examples.unlabelled or examples.labelled, rng) if traces else None
     network.look_alikes.zero_()
     validation = None
     if examples.validation:
@@ -103,7 +107,7 @@ def fit(
         validation = Validation(lambda: dice_on(examples.validation, predictor), patience=_PATIENCE)
     losses = train(
         network,
-        Objective(network, sampler, options, _BATCH.get(device.type, _GPU_BATCH)),
+        Objective(network, sampler, options, _BATCH.get(device.type, _GPU_BATCH), tracer),
         budget_of(options),
         learning_rate=FINE_TUNING_RATE if trained else LEARNING_RATE,
         weight_decay=WEIGHT_DECAY,
@@ -111,27 +115,6 @@ def fit(
         checkpoint=checkpoint,
     )
     return losses, validation.scores if validation else []
-
-
-def calibrate(network: VesselNet, crops: Sequence[Crop], device: str) -> None:
-    """Shift the output so that 0.5 is the best threshold on the annotated voxels.
-
-    Training sees far more vessels than the volume holds, and so leans towards them. Labels that miss
-    vessels cannot say where the threshold belongs.
-    """
-    if MissedVessels(network.look_alikes).suspected:
-        return
-    predictor, overlaps = Predictor.of(network, device), [Overlap() for _ in _SHIFTS]
-    places = [
-        (crop, box) for crop in crops for box in boxes.split(boxes.whole(crop.image.shape), _CALIBRATION_BOX)
-    ]
-    places = [(crop, box) for crop, box in places if crop.labels[box].any()]  # type: ignore[index]
-    for crop, box in places[:: -(-len(places) // _CALIBRATION_BOXES)]:
-        labels = crop.labels[box]  # type: ignore[index]
-        probability = predictor(crop.source, crop.levels, box)[labels > 0]
-        for shift, overlap in zip(_SHIFTS, overlaps, strict=True):
-            overlap.add(probability > 1 / (1 + np.exp(shift)), labels[labels > 0])
-    network.shift_logits(_SHIFTS[int(np.argmax([overlap.dice for overlap in overlaps]))])
 
 
 def dice_on(crops: Sequence[Crop], predictor: Predictor) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from lungseg.vessels.labels import PRESUMED, UNKNOWN, VESSEL
+from lungseg.vessels.labels import PRESUMED, RIM_VOXELS, UNKNOWN, VESSEL
 
 # Shares of the budget: by now the network knows what a vessel looks like, but has not memorised which are painted.
 WATCH_FROM, WATCH_UNTIL = 0.12, 0.25
@@ -12,7 +12,6 @@ WATCH_FROM, WATCH_UNTIL = 0.12, 0.25
 _LOOKS_LIKE_VESSEL = 0.3
 # Unpainted look-alikes for each painted voxel found; complete labels stay below this.
 INCOMPLETE_ABOVE = 0.45
-_RIM_VOXELS = 2
 
 
 @dataclass
@@ -20,7 +19,7 @@ class MissedVessels:
     """Watches how much of the presumed background looks like vessel, and if it is much, stops teaching it.
 
     Doing so with complete labels would let false positives confirm themselves, hence the watching. The rim
-    of a painted vessel was seen and left out on purpose, and painted background is always believed.
+    of a painted vessel and painted background are always believed.
     `counts` collects the unpainted and the painted voxels that look like vessel.
     """
 
@@ -37,7 +36,7 @@ class MissedVessels:
             return labels
         likely = logits.detach().mean(1).sigmoid() > _LOOKS_LIKE_VESSEL
         rim = vessel = labels == VESSEL
-        for axis in (1, 2, 3) * _RIM_VOXELS:
+        for axis in (1, 2, 3) * RIM_VOXELS:
             rim = rim | rim.roll(1, axis) | rim.roll(-1, axis)
         doubted = likely & (labels == PRESUMED) & ~rim
         if spent > WATCH_UNTIL:

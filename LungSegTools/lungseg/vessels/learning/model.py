@@ -15,7 +15,7 @@ from lungseg.networks.inference import Runner
 from lungseg.networks.model_file import load_model, save_model
 from lungseg.vessels import boxes
 from lungseg.vessels.learning.grey_levels import GreyLevels
-from lungseg.vessels.learning.network import VesselNet
+from lungseg.vessels.learning.network import WIDTH, VesselNet
 from lungseg.vessels.learning.options import Method
 from lungseg.vessels.stores.source import Source
 
@@ -85,7 +85,7 @@ class Model:
         )
 
     def network(self) -> VesselNet:
-        if self.architecture["depth"] not in (1, 2):
+        if self.architecture["depth"] not in (1, 2) or not 0 < self.architecture.get("width", WIDTH) <= WIDTH:
             raise InputError("This model's network is not one that lungseg trains; train it again.")
         network = VesselNet(**self.architecture)
         network.load_state_dict(self.weights)

@@ -1,11 +1,14 @@
 """The vessel network: a small U-Net with one decoder, or with MisMatch's two."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
 from torch.nn import functional
 
 from lungseg.networks.blocks import ConvUnit, per_axis
 
+# Channels at the coarser levels, and at most at the finest.
 WIDTH = 32
 POSITIVE_DILATION = 5
 # Vessels are rare, and starting near that prior saves the first hundred steps.
@@ -13,13 +16,17 @@ _INITIAL_LOGIT = -2.0
 _FREE_SHARE = 0.15
 
 
+def _plain(width: int, flat: bool) -> nn.Module:
+    return ConvUnit(width, width, flat=flat)
+
+
 class PositiveShift(nn.Module):
     """MisMatch's PASB: attention from a dilated convolution, whose wide view grows the foreground."""
 
-    def __init__(self, flat: bool) -> None:
+    def __init__(self, width: int, flat: bool) -> None:
         super().__init__()
-        self.main = nn.Sequential(ConvUnit(WIDTH, WIDTH, flat=flat), ConvUnit(WIDTH, WIDTH, flat=flat))
-        self.side = ConvUnit(WIDTH, WIDTH, dilation=POSITIVE_DILATION, flat=flat)
+        self.main = nn.Sequential(_plain(width, flat), _plain(width, flat))
+        self.side = ConvUnit(width, width, dilation=POSITIVE_DILATION, flat=flat)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         main = self.main(features)
@@ -29,10 +36,10 @@ class PositiveShift(nn.Module):
 class NegativeShift(nn.Module):
     """MisMatch's NASB: attention from convolutions with skips, whose narrow view erodes the foreground."""
 
-    def __init__(self, flat: bool) -> None:
+    def __init__(self, width: int, flat: bool) -> None:
         super().__init__()
-        self.main = nn.Sequential(ConvUnit(WIDTH, WIDTH, flat=flat), ConvUnit(WIDTH, WIDTH, flat=flat))
-        self.side = nn.ModuleList([ConvUnit(WIDTH, WIDTH, flat=flat), ConvUnit(WIDTH, WIDTH, flat=flat)])
+        self.main = nn.Sequential(_plain(width, flat), _plain(width, flat))
+        self.side = nn.ModuleList([_plain(width, flat), _plain(width, flat)])
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         main = self.main(features)
@@ -46,12 +53,12 @@ class _Head(nn.Module):
     one leaves a checkerboard on the walls of vessels until it is trained for long.
     """
 
-    def __init__(self, flat: bool) -> None:
+    def __init__(self, width: int, flat: bool) -> None:
         super().__init__()
         line = torch.tensor([0.25, 0.75, 0.75, 0.25])
         self.linear = nn.Buffer((torch.ones(1) if flat else line)[:, None, None] * line[:, None] * line)
-        self.mix = nn.Parameter(torch.randn(WIDTH) / WIDTH)
-        self.weight = nn.Parameter(torch.zeros(WIDTH, 1, *self.linear.shape))
+        self.mix = nn.Parameter(torch.randn(width) / width)
+        self.weight = nn.Parameter(torch.zeros(width, 1, *self.linear.shape))
         self.bias = nn.Parameter(torch.tensor([_INITIAL_LOGIT]))
         self._stride, self._padding = per_axis(2, flat), per_axis(1, flat, 0)
 
@@ -61,14 +68,17 @@ class _Head(nn.Module):
 
 
 class _Decoder(nn.Module):
-    def __init__(self, blocks: list[nn.Module], flat: bool) -> None:
+    def __init__(self, block: Callable[[int, bool], nn.Module], depth: int, width: int, flat: bool) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(blocks)
-        self.head = _Head(flat)
+        self.blocks = nn.ModuleList([block(each, flat) for each in [WIDTH] * (depth - 1) + [width]])
+        self.narrow = nn.Conv3d(WIDTH, width, 1, bias=False) if width < WIDTH else nn.Identity()
+        self.head = _Head(width, flat)
 
     def forward(self, levels: list[torch.Tensor]) -> torch.Tensor:
         *skips, features = levels
         for block, skip in zip(self.blocks, reversed(skips), strict=True):
+            if skip is skips[0]:
+                features = self.narrow(features)
             features = block(functional.interpolate(features, skip.shape[2:]).to(skip.dtype).add_(skip))
         return self.head(features)
 
@@ -76,19 +86,26 @@ class _Decoder(nn.Module):
 class VesselNet(nn.Module):
     """No layer works at full resolution: a strided stem packs eight voxels into channels, and the head
     unpacks them. Per second of training that learns better than a full-resolution U-Net, and predicts
-    several times as fast. Input sides are multiples of `multiple`.
+    several times as fast. Nearly all of the work is at the finest level, which has `width` channels. Input
+    sides are multiples of `multiple`.
     """
 
-    def __init__(self, *, depth: int = 1, flat: bool = False, mismatch: bool = False) -> None:
+    def __init__(
+        self, *, depth: int = 1, width: int = WIDTH, flat: bool = False, mismatch: bool = False
+    ) -> None:
         super().__init__()
-
-        def unit(inputs: int = WIDTH, kernel: int = 3, stride: int = 1) -> nn.Module:
-            return ConvUnit(inputs, WIDTH, kernel=kernel, stride=stride, flat=flat)
-
-        coarser = [nn.Sequential(unit(kernel=2, stride=2), unit(), unit()) for _ in range(depth)]
-        self.encoder = nn.ModuleList([nn.Sequential(unit(1, kernel=4, stride=2), unit()), *coarser])
-        kinds = [PositiveShift, NegativeShift] if mismatch else [lambda _: unit()]
-        self.decoders = nn.ModuleList([_Decoder([kind(flat) for _ in range(depth)], flat) for kind in kinds])
+        stem = nn.Sequential(ConvUnit(1, width, kernel=4, stride=2, flat=flat), _plain(width, flat))
+        coarser = [
+            nn.Sequential(
+                ConvUnit(inputs, WIDTH, kernel=2, stride=2, flat=flat),
+                _plain(WIDTH, flat),
+                _plain(WIDTH, flat),
+            )
+            for inputs in [width] + [WIDTH] * (depth - 1)
+        ]
+        self.encoder = nn.ModuleList([stem, *coarser])
+        blocks = (PositiveShift, NegativeShift) if mismatch else (_plain,)
+        self.decoders = nn.ModuleList([_Decoder(block, depth, width, flat) for block in blocks])
         # The mean and the log variance of SegPL's variational threshold.
         self.threshold = nn.Linear(WIDTH, 2)
         nn.init.zeros_(self.threshold.weight)

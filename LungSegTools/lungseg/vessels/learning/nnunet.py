@@ -2,11 +2,12 @@
 
 import io
 import json
+import multiprocessing.dummy
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -73,13 +74,19 @@ def _private_folders() -> Iterator[Path]:
             yield Path(folder)
 
 
+def _threads_for_processes() -> AbstractContextManager[object]:
+    """A spawned process takes longer to import nnU-Net than to do its work, and runs the caller's script again."""
+    return mock.patch("multiprocessing.get_context", return_value=multiprocessing.dummy)
+
+
 def _prepared_trainer(crops: Sequence[Crop], root: Path, device: torch.device, initial: Model | None) -> Any:
     from nnunetv2.experiment_planning import plan_and_preprocess_api as api
     from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
     from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
     description = write_dataset(crops, root / "raw" / _DATASET)
-    api.extract_fingerprint_dataset(1, num_processes=1, verbose=False, show_progress_bar=False)
+    with _threads_for_processes():
+        api.extract_fingerprint_dataset(1, num_processes=1, verbose=False, show_progress_bar=False)
     target_gb = CPU_MEMORY_TARGET_GB if device.type == "cpu" else None
     plans, name = api.plan_experiment_dataset(1, gpu_memory_target_in_gb=target_gb)
     if _CONFIGURATION not in plans["configurations"]:
@@ -93,7 +100,8 @@ def _prepared_trainer(crops: Sequence[Crop], root: Path, device: torch.device, i
     shutil.copy(root / "raw" / _DATASET / "dataset.json", root / "preprocessed" / _DATASET)
     preprocessor = DefaultPreprocessor(verbose=False)
     preprocessor.show_progress_bar = False
-    preprocessor.run(1, _CONFIGURATION, name, 1)
+    with _threads_for_processes():
+        preprocessor.run(1, _CONFIGURATION, name, 1)
     trainer = nnUNetTrainer(plans | {"continue_training": False}, _CONFIGURATION, "all", description, device)
     trainer.initialize()
     return trainer

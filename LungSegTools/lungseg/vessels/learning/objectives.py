@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch.nn import functional
@@ -12,6 +13,7 @@ from lungseg.vessels.learning.missed import MissedVessels
 from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.learning.options import Method, Options
 from lungseg.vessels.learning.sampling import Sampler
+from lungseg.vessels.learning.tracing import Tracer
 
 # Pseudo-labels of a network that has learnt nothing yet would only confirm themselves.
 SUPERVISED_SHARE = 0.4
@@ -31,6 +33,11 @@ def segmentation_loss(logits: torch.Tensor, target: torch.Tensor, counted: torch
     return dice_loss(logits.sigmoid(), target) + entropy / max(len(target), 1)
 
 
+def _decoders_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    vessel, known = labels == VESSEL, labels != UNKNOWN
+    return torch.stack([segmentation_loss(each, vessel, known) for each in logits.unbind(1)]).mean()
+
+
 @dataclass(frozen=True)
 class Objective:
     """Called by the training loop with the share of the budget that is spent."""
@@ -39,28 +46,45 @@ class Objective:
     sampler: Sampler
     options: Options
     batch: int
+    tracer: Tracer | None = None
 
     def __call__(self, spent: float) -> torch.Tensor:
         alpha = self._alpha(spent)
-        extra = math.ceil(self.batch * self.options.unlabelled_ratio) if alpha else 0
-        device = self.network.threshold.weight.device
-        images, labels = (
-            torch.from_numpy(array).to(device) for array in self.sampler.draw(self.batch, extra, spent)
-        )
+        images, labels, traced = self._draw(spent, unlabelled=alpha > 0)
         logits, features = self.network.logits(channels_last(images))
         if self.options.method != Method.SUPERVISED:
             labels = MissedVessels(self.network.look_alikes).excused(labels, logits, spent)
-        vessel, known = labels == VESSEL, labels != UNKNOWN
-        loss = torch.stack([segmentation_loss(each, vessel, known) for each in logits.unbind(1)]).mean()
+        loss = _decoders_loss(logits, labels)
+        if self.tracer and traced is not None:
+            loss = loss + self.tracer.weight * _decoders_loss(logits[self.batch :], traced)
         if not alpha:
             return loss
         if self.options.method == Method.MISMATCH:
             return loss + alpha * _consistency(*logits.sigmoid().unbind(1))
+        # Traced patches have better pseudo-labels than their own output.
+        own = slice(None if traced is None else self.batch)
+        logits, features, labels = logits[own], features[own], labels[own]
+        vessel, known = labels == VESSEL, labels != UNKNOWN
         probability, threshold = logits.detach()[:, 0].sigmoid(), torch.tensor(THRESHOLD)
         if not self.options.fixed_threshold:
             threshold, cost = self._variational_threshold(features, probability, vessel, known)
             loss = loss + cost
         return loss + alpha * segmentation_loss(logits[:, 0], probability > threshold, ~known)
+
+    def _draw(
+        self, spent: float, *, unlabelled: bool
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
+        """Images and their paint, and the traced labels of the unlabelled ones if there are any yet."""
+        extra = math.ceil(self.batch * self.options.unlabelled_ratio)
+        traced = self.tracer and self.tracer.sampler(spent)
+        tensor = partial(torch.as_tensor, device=self.network.threshold.weight.device)
+        images, labels = map(
+            tensor, self.sampler.draw(self.batch, extra if unlabelled and not traced else 0, spent)
+        )
+        if not traced:
+            return images, labels, None
+        more, guesses = map(tensor, traced.draw(extra, 0, spent))
+        return torch.cat([images, more]), torch.cat([labels, torch.full_like(guesses, UNKNOWN)]), guesses
 
     def _alpha(self, spent: float) -> float:
         if self.options.method not in DEFAULT_ALPHA:

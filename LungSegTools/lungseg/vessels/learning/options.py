@@ -18,7 +18,8 @@ class Method(StrEnum):
 class Options:
     """`alpha` weighs the unlabelled loss, and `unlabelled_ratio` is unlabelled patches for each labelled one.
 
-    SegPL learns the threshold of its pseudo-labels, unless that is a `fixed_threshold` of 0.5.
+    SegPL learns the threshold of its pseudo-labels, unless that is a `fixed_threshold` of 0.5. With `tracing`,
+    SegPL and MisMatch also learn that what runs on is a vessel, and what ends soon is not.
     `vessel_share` of the labelled patches are centred on a vessel. `depth` counts the network's coarser
     levels, and by default follows the width of the painted vessels. With `coarsen`, the network sees voxels
     that many times as large.
@@ -29,6 +30,7 @@ class Options:
     steps: float = math.inf
     count_cpu_time: bool = False
     fixed_threshold: bool = False
+    tracing: bool = True
     alpha: float | None = None
     unlabelled_ratio: float = 0.5
     vessel_share: float = 0.6
@@ -37,6 +39,12 @@ class Options:
     memory_gb: float = 1.0
     seed: int = 0
     device: str = "auto"
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return (
+            self.method in (Method.SEGPL, Method.MISMATCH) and self.alpha != 0 and self.unlabelled_ratio > 0
+        )
 
     def __post_init__(self) -> None:
         limits = {

@@ -12,6 +12,8 @@ from lungseg.vessels.rescaling import rescale
 _POINTS_PER_CROP = 20_000
 # Strokes of background are often corrections, and are drawn however small they are beside whole slices.
 _PAINTED_OVER_PRESUMED = 0.5
+# In traced labels, the background that stands for paint is what was taken for a vessel.
+_LOOK_ALIKE_SHARE = 0.9
 _ZOOM, _ZOOM_CHANCE, _ORTHOGONAL_CHANCE = 1.25, 0.1, 0.1
 _JITTER = 0.1
 # The last steps see the volume as it lies, since scans have directions (rings, streaks, a long axis).
@@ -64,31 +66,37 @@ class Sampler:
         self._vessel, self._painted, self._presumed = (
             _Points(labelled, label, rng) for label in (VESSEL, BACKGROUND, PRESUMED)
         )
-        self._steps = 0
+        self.steps, self._painted_share = 0, _PAINTED_OVER_PRESUMED
         self._scarce = self._vessel.count < _SCARCE_VOXELS
         sizes = np.array([crop.image.size for crop in self._unlabelled])
         self._unlabelled_weights = sizes / sizes.sum()
 
     def draw(self, labelled: int, unlabelled: int, spent: float) -> tuple[np.ndarray, np.ndarray]:
         """Images (patch, 1, z, y, x) and labels (patch, z, y, x), the labelled patches first."""
-        self._steps += 1
-        ends_soon = spent >= _AUGMENTED_SHARE and self._steps * (1 - spent) / spent <= _MAX_PLAIN_STEPS
+        self.steps += 1
+        ends_soon = spent >= _AUGMENTED_SHARE and self.steps * (1 - spent) / spent <= _MAX_PLAIN_STEPS
         augment = self._scarce or not ends_soon
         places = [self._labelled_place() for _ in range(labelled)]
         places += [self._unlabelled_place() for _ in range(unlabelled)]
         images, labels = zip(*(self._cut(crop, centre, augment) for crop, centre in places), strict=True)
         return np.stack(images)[:, None], np.stack(labels)
 
+    def on(self, crops: Sequence[Crop]) -> "Sampler | None":
+        """A sampler that draws from traced `crops`, if there are any, and augments as this one does."""
+        if not crops:
+            return None
+        other = Sampler(
+            crops, (), patch=self._patch.tolist(), vessel_share=0.5, isotropic=self._orthogonal, rng=self._rng
+        )
+        other.steps, other._scarce, other._painted_share = self.steps, self._scarce, _LOOK_ALIKE_SHARE
+        return other
+
     def _labelled_place(self) -> tuple[Crop, np.ndarray]:
         rng = self._rng
-        painted = self._painted and (not self._presumed or rng.random() < _PAINTED_OVER_PRESUMED)
+        painted = self._painted and (not self._presumed or rng.random() < self._painted_share)
         background = self._painted if painted else self._presumed
-        points = (
-            self._vessel
-            if self._vessel and (rng.random() < self._vessel_share or not background)
-            else background
-        )
-        index, point = points.draw(rng)
+        vessel = self._vessel and (rng.random() < self._vessel_share or not background)
+        index, point = (self._vessel if vessel else background).draw(rng)
         crop, quarter = self._labelled[index], self._patch // 4
         return crop, np.unravel_index(point, crop.image.shape) + rng.integers(-quarter, quarter + 1)
 
