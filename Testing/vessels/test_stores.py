@@ -1,5 +1,7 @@
 import json
+import struct
 import threading
+import zlib
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -214,6 +216,16 @@ def test_a_header_that_claims_too_much_is_refused_at_once(tmp_path):
     (tmp_path / ".zarray").write_text(json.dumps(description))
     with pytest.raises(InputError, match="above the limit"):
         open_source(tmp_path)
+
+
+def test_a_slice_that_claims_too_much_is_refused_before_it_is_decoded(tmp_path):
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 16, 0, 0, 0, 0)
+    picture = imagecodecs.png_encode(np.zeros((2, 2), np.uint16))
+    (tmp_path / "0.png").write_bytes(
+        picture[:12] + header + struct.pack(">I", zlib.crc32(header)) + picture[33:]
+    )
+    with pytest.raises(InputError, match=r"0\.png claims 60000 x 60000"):
+        open_source(tmp_path / "0.png")
 
 
 def test_a_full_disk_keeps_the_old_result_and_the_finished_blocks(tmp_path, monkeypatch, read):

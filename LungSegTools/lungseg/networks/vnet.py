@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from lungseg.networks.model_file import load_model, save_model
+from lungseg.networks.model_file import load_model, restored, save_model
 
 
 class _Unit(nn.Sequential):
@@ -71,8 +71,7 @@ def save_vnet(network: VNet, path: Path | str, kind: str, **facts: Any) -> None:
 def load_vnet(path: Path | str, kind: str) -> VNet:
     """A V-Net ready for inference, with its batch norms folded into the convolutions."""
     tensors, settings = load_model(path, kind)
-    network = VNet(**settings["network"])
-    network.load_state_dict(tensors)
+    network = restored(lambda: VNet(**settings["network"]), tensors)
     for unit in [module for module in network.eval().modules() if isinstance(module, _Unit)]:
         unit.fold()
     return network

@@ -12,10 +12,10 @@ from lungseg.errors import InputError
 from lungseg.imaging.volume import Box
 from lungseg.networks.blocks import fold_batch_norm
 from lungseg.networks.inference import Runner
-from lungseg.networks.model_file import load_model, save_model
+from lungseg.networks.model_file import load_model, restored, save_model
 from lungseg.vessels import boxes
 from lungseg.vessels.learning.grey_levels import GreyLevels
-from lungseg.vessels.learning.network import WIDTH, VesselNet
+from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.learning.options import Method
 from lungseg.vessels.stores.source import Source
 
@@ -85,11 +85,7 @@ class Model:
         )
 
     def network(self) -> VesselNet:
-        if self.architecture["depth"] not in (1, 2) or not 0 < self.architecture.get("width", WIDTH) <= WIDTH:
-            raise InputError("This model's network is not one that lungseg trains; train it again.")
-        network = VesselNet(**self.architecture)
-        network.load_state_dict(self.weights)
-        return network
+        return restored(lambda: VesselNet(**self.architecture), self.weights)
 
     def predictor(self, device: str = "auto") -> Predictor:
         if self.method == Method.NNUNET:

@@ -22,7 +22,7 @@ from lungseg.errors import InputError, import_extra
 from lungseg.imaging.io import write_volume
 from lungseg.imaging.volume import Volume
 from lungseg.networks.inference import choose_device
-from lungseg.networks.model_file import load_model, save_model
+from lungseg.networks.model_file import load_model, restored, save_model
 from lungseg.networks.training import Checkpoint
 from lungseg.vessels.labels import UNKNOWN, VESSEL
 from lungseg.vessels.learning.examples import Crop
@@ -183,10 +183,9 @@ def predictor(
     mirroring: bool = True,
 ) -> tuple[Callable[[np.ndarray], np.ndarray], tuple[int, ...]]:
     """nnU-Net's sliding window, and the margin that it needs."""
-    network = build_network(architecture)
+    network = restored(lambda: build_network(architecture), weights)
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-    network.load_state_dict(weights)
     with redirect_stdout(io.StringIO()):
         window = nnUNetPredictor(use_mirroring=mirroring, device=choose_device(device), allow_tqdm=False)
     window.network, window.allowed_mirroring_axes = network, (0, 1, 2)

@@ -22,6 +22,14 @@ SLAB_BYTES = 2**27
 BLOCK = (128, 256, 256)
 
 
+def check_size(shape: Sequence[int], name: str) -> None:
+    if math.prod(shape[1:]) > MAX_SLICE_PIXELS or math.prod(shape) > MAX_VOXELS:
+        raise InputError(
+            f"{name} claims {' x '.join(map(str, shape[::-1]))} voxels, above the limit of 2^29 a slice and"
+            " 2^43 in all; check the file, or give a part of it."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Geometry:
     """The voxel size (z, y, x), which is None while unknown, and the placement that a file gave, if any."""
@@ -89,11 +97,7 @@ class Source:
     def __post_init__(self) -> None:
         if len(self.shape) != 3 or min(self.shape) < 1 or self.dtype.kind not in "buif":
             raise InputError(f"{self.name} is not a volume of grey values; give one channel in 3D.")
-        if math.prod(self.shape[1:]) > MAX_SLICE_PIXELS or math.prod(self.shape) > MAX_VOXELS:
-            raise InputError(
-                f"{self.name} claims {self.size_text} voxels, above the limit of 2^29 a slice and 2^43 in"
-                " all; check the file, or give a part of it."
-            )
+        check_size(self.shape, self.name)
 
     @classmethod
     def of_array(

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from lungseg import progress
 from lungseg.errors import InputError, import_extra
-from lungseg.vessels.stores.source import Geometry, Source, reader_of_slices, stated_voxel
+from lungseg.vessels.stores.source import Geometry, Source, check_size, reader_of_slices, stated_voxel
 
 TIFF_ENDINGS = (".tif", ".tiff")
 _CODECS = dict.fromkeys(TIFF_ENDINGS, "tiff") | {".jp2": "jpeg2k", ".j2k": "jpeg2k", ".png": "png"}
+# Not Image.open, whose own limit lies below the slices of a whole organ.
+_HEADERS = {"jpeg2k": Jpeg2KImageFile, "png": PngImageFile}
 PICTURE_ENDINGS = tuple(_CODECS)
 # A name pattern with at most this share of the stack's files is a stray, such as a preview.
 _STRAY_SHARE = 0.5
@@ -72,11 +76,14 @@ def open_stack(files: Sequence[Path], name: str) -> Source:
     def decode(file: Path) -> np.ndarray:
         codec = _CODECS[file.suffix.lower()]
         with decoding(file.name):
-            picture = (
-                tifffile.imread(file)
-                if codec == "tiff"
-                else getattr(imagecodecs, f"{codec}_decode")(file.read_bytes())
-            )
+            if codec == "tiff":
+                with tifffile.TiffFile(file) as tiff:
+                    check_size((1, *tiff.series[0].shape), file.name)
+                    picture = tiff.asarray()
+            else:
+                with _HEADERS[codec](file) as header:
+                    check_size((1, header.height, header.width), file.name)
+                picture = getattr(imagecodecs, f"{codec}_decode")(file.read_bytes())
         return _grey(picture, file.name)
 
     first = decode(files[0])

@@ -2,14 +2,12 @@
 
 import gzip
 import math
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import nibabel
-import nrrd
 import numpy as np
 
 from lungseg import progress
@@ -69,12 +67,7 @@ def _nrrd_layout(path: Path) -> _Layout | None:
     special = {"data file", "datafile", "byte skip", "line skip", "Segment0_Name"} & set(header)
     if special or not _is_large(shape) or not (zipped or header["encoding"] == "raw"):
         return None
-    # pynrrd has no public way to name the type, so it reads one voxel.
-    voxel = header | {"dimension": 1, "sizes": np.array([1]), "encoding": "ascii"}
-    with tempfile.TemporaryFile() as file:
-        file.write(b"0")
-        file.seek(0)
-        dtype = nrrd.read_data(voxel, file).dtype.newbyteorder(">" if header.get("endian") == "big" else "<")
+    dtype = nrrd_format.dtype_of(header)
     return _Layout(shape, dtype, nrrd_format.placement(header, path.name), zipped, skip=skip)
 
 
