@@ -248,9 +248,15 @@ class HiPCTVesselsLogic(Logic):
         typed = self.state["voxel_size"].strip() if self.state["image"] == project.origin else ""
         if not (typed or project.voxel_um):
             raise InputError("Measures need the voxel size; type it under Volume, in micrometres.")
+
+        def show(result: tuple[dict[str, float | None], Volume]) -> None:
+            if self._result_node is None:
+                self._show_result(result[1])
+            self.summary = result[0]
+
         self._start(
             f"{_TASKS}:measure",
-            lambda summary: setattr(self, "summary", summary),
+            show,
             voxel_um=parse_voxel(typed) if typed else None,
             scheduler=self.state["scheduler"].strip() or None,
         )

@@ -275,6 +275,13 @@ def test_from_a_raw_stack_and_two_slices_of_paint_to_measures(app, tmp_path, ves
     app.finish(panel)
     assert logic.summary["volume_fraction"] == pytest.approx(read(logic.project.prediction).mean())
     assert "Median radius" in ui.measuresLabel.text
+    logic.load(logic.project.folder)
+    assert logic._result_node is None
+    logic.state["voxel_size"] = "2.5"
+    logic.measure()
+    app.finish(panel)
+    assert logic._result_node.GetSegmentation().GetNumberOfSegments() == 1
+    assert "Median radius" in ui.measuresLabel.text
 
 
 def test_imported_labels_fill_only_what_is_unpainted(project, vessels, tmp_path, read):

@@ -33,18 +33,24 @@ def predict(project: Project, *, threshold: float = 0.5, scheduler: str | None =
         threshold=threshold,
         scheduler=scheduler,
     )
-    return overview(open_source(project.prediction), voxels=_SHOWN_VOXELS, pooling="max")
+    return _shown(project)
 
 
 def measure(
     project: Project, *, voxel_um: tuple[float, ...] | None = None, scheduler: str | None = None
-) -> dict[str, float | None]:
+) -> tuple[dict[str, float | None], Volume]:
+    """The summary, and an overview of what was measured."""
     from lungseg.vessels.measures.report import measure_to_folder
 
-    return measure_to_folder(
+    summary = measure_to_folder(
         project.prediction,
         project.measures,
         voxel_um=voxel_um or project.voxel_um,
         image=project.open_image(),
         scheduler=scheduler,
     )
+    return summary, _shown(project)
+
+
+def _shown(project: Project) -> Volume:
+    return overview(open_source(project.prediction), voxels=_SHOWN_VOXELS, pooling="max")
