@@ -8,7 +8,11 @@ SOURCE := LungSegTools BronchialSegments HiPCTVessels ActiveLabeling
 DEBIAN_PACKAGES := cmake fonts-dejavu-core libdbus-1-3 libegl-mesa0 libegl1 libfontconfig1 libgl1 \
 	libgl1-mesa-dri libglib2.0-0 libosmesa6 libxkbcommon0 dicom3tools plastimatch
 
-.PHONY: demo test system-libraries
+# The suite runs in two halves of similar length, one on each of two cores.
+LEARNING_TESTS := Testing/vessels Testing/active Testing/networks Testing/imaging
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -p no:cacheprovider
+
+.PHONY: demo test test-learning test-others system-libraries
 
 demo: .venv/installed
 	$(BIN)/lungseg demo -o demo-output
@@ -17,7 +21,13 @@ test: .venv/test-installed system-libraries
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(SOURCE)
-	$(BIN)/pytest
+	$(MAKE) -j 2 test-learning test-others
+
+test-learning:
+	$(PYTEST) $(LEARNING_TESTS)
+
+test-others:
+	$(PYTEST) $(addprefix --ignore ,$(LEARNING_TESTS))
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
