@@ -85,6 +85,8 @@ class Model:
         )
 
     def network(self) -> VesselNet:
+        if self.architecture["depth"] not in (1, 2):
+            raise InputError("This model's network is not one that lungseg trains; train it again.")
         return restored(lambda: VesselNet(**self.architecture), self.weights)
 
     def predictor(self, device: str = "auto") -> Predictor:
