@@ -31,6 +31,7 @@ from lungseg.imaging.anatomy import BRONCHI, LOBES, SEGMENTS, TABLES
 from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.io import write_volume
 from lungseg.imaging.masks import read_labels, write_labels
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 from lungseg.trees.tree import Tree
@@ -55,7 +56,8 @@ def write_case(case: Case, folder: Path | str) -> None:
 
 
 def _write_mask(mask: Volume, path: Path, kind: str) -> None:
-    if kind in TABLES:
+    # A mask that the case only carries may have labels of its own.
+    if kind in OWN_KINDS or (kind in TABLES and set(labels_in(mask.array).tolist()) <= TABLES[kind].keys()):
         write_labels(mask, path, kind)
     else:
         write_volume(mask, path)

@@ -6,7 +6,9 @@ Colour = tuple[int, int, int]
 RIGHT, LEFT = 1, 2
 RUL, RML, RLL, LUL, LLL = 1, 2, 3, 4, 5
 TRACHEA, RIGHT_MAIN, LEFT_MAIN, INTERMEDIUS = 100, 101, 102, 103
-LOBAR_OFFSET = 110  # a lobe's bronchus has the lobe's label plus this
+LOBAR_OFFSET = 110  # a lobe's bronchus, artery or vein has the lobe's label plus this
+CENTRAL = 100  # the pulmonary trunk and main arteries, or the stems of the four veins
+ARTERY, VEIN = 1, 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ def _table(*structures: Structure) -> dict[int, Structure]:
 
 
 # The colours within each table, and those of a plan, stay apart for readers who lack any one kind of cone.
-LESION_COLOUR, MARGIN_COLOUR, RESECTION_COLOUR = (215, 30, 30), (255, 235, 90), (60, 150, 255)
+LESION_COLOUR, MARGIN_COLOUR, RESECTION_COLOUR = (255, 190, 0), (245, 255, 255), (40, 165, 140)
+# As in Slicer's own table: by the blood that they carry, so the arteries are blue.
+ARTERY_COLOUR, VEIN_COLOUR = (45, 85, 205), (200, 45, 45)
 LUNGS = _table(
     Structure(RIGHT, "Right lung", "Right lung", (86, 160, 211), _LUNG, RIGHT),
     Structure(LEFT, "Left lung", "Left lung", (230, 145, 90), _LUNG, LEFT),
@@ -149,6 +153,39 @@ BRONCHI = _table(
         for n, lobe in LOBES.items()
     ),
 )
+
+
+def _vessels(letter: str, word: str, central: Structure) -> dict[int, Structure]:
+    colour, code = central.colour, central.code
+    return _table(
+        *(replace(s, name=f"{s.name} {word}", colour=colour) for s in _numbered(letter, code)),
+        central,
+        *(
+            Structure(LOBAR_OFFSET + n, lobe.key + letter, f"{lobe.name} {word}", colour, code, lobe.side, n)
+            for n, lobe in LOBES.items()
+        ),
+    )
+
+
+ARTERIES = _vessels(
+    "A",
+    "artery",
+    Structure(
+        CENTRAL,
+        "PA",
+        "pulmonary trunk and main arteries",
+        ARTERY_COLOUR,
+        Code("81040000", "Pulmonary artery"),
+    ),
+)
+VEINS = _vessels(
+    "V",
+    "vein",
+    Structure(CENTRAL, "PV", "main pulmonary veins", VEIN_COLOUR, Code("122972007", "Pulmonary vein")),
+)
+VESSEL_KINDS = {ARTERY: "arteries", VEIN: "veins"}
+LESION = _table(Structure(1, "Lesion", "Lesion", LESION_COLOUR, Code("52988006", "Lesion")))
+RESECTION = _table(Structure(1, "Resection", "Resection", RESECTION_COLOUR, _LUNG))
 # The table behind each kind of label map, by the stem of its file.
 TABLES = {
     "lungs": LUNGS,
@@ -158,6 +195,10 @@ TABLES = {
     "segments": SEGMENTS,
     "subsegments": SUBSEGMENTS,
     "segments20": SEGMENTS_20,
+    "arteries": ARTERIES,
+    "veins": VEINS,
+    "lesion": LESION,
+    "resection": RESECTION,
 }
 
 

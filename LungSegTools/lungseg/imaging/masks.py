@@ -159,7 +159,7 @@ def read_lobes(path: Path | str | MaskFile) -> Volume:
 
     def lobe_of(segment: Segment) -> int:
         kind, label = segment.identity or ("", 0)
-        return anatomy.TABLES[kind][label].lobe if kind not in ("", "bronchi") else 0
+        return anatomy.TABLES[kind][label].lobe if kind not in ("", "bronchi", "arteries", "veins") else 0
 
     known = {lobe_of(segment) for segment in mask.segments} - {0}
     unknown = [s for s in mask.segments if not s.identity and not s.is_other_tissue]

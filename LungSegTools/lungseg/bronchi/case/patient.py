@@ -27,6 +27,7 @@ from lungseg.bronchi.segments.feeds import feed_of
 from lungseg.bronchi.segments.lobe_division import divide_lobe, segment_feeds
 from lungseg.bronchi.segments.territories import divide_part, virtual_branch
 from lungseg.bronchi.settings import Settings
+from lungseg.bronchi.vasculature import Vasculature
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LOBES, SEGMENTS, segments_of
 from lungseg.imaging.fissure_table import FISSURES
@@ -97,6 +98,10 @@ class Case:
     @cached_property
     def segments(self) -> Volume | None:
         return self._assembled("segments") if self.divisions else None
+
+    @cached_property
+    def vessels(self) -> Vasculature | None:
+        return None
 
     @cached_property
     def naming(self) -> Naming:
