@@ -17,9 +17,10 @@ CHEST_TESTS := Testing/core Testing/clinical
 demo: .venv/installed
 	.venv/bin/lungseg demo -o demo-output
 
-# The parts share two cores, the longest first.
-test: .venv/test-installed .venv-slicer/installed system-libraries
-	OMP_NUM_THREADS=1 $(MAKE) -j 2 test-chest test-panels lint test-rest
+# The installations mostly wait for the network. The tests then share two cores, the longest first.
+test:
+	$(MAKE) -j 3 .venv/test-installed .venv-slicer/installed system-libraries
+	OMP_NUM_THREADS=1 $(MAKE) -j 2 test-chest test-panels test-rest lint
 
 lint: .venv/test-installed
 	.venv/bin/ruff check .
