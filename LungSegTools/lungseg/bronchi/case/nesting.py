@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial import KDTree
 
-from lungseg.bronchi.lesion import surface_points
+from lungseg.bronchi.lesion.shape import surface_points
 from lungseg.bronchi.segments.lobe_division import UNDIVIDED_HALVES
 from lungseg.imaging.anatomy import LOBES, SEGMENTS, SEGMENTS_20, SUBSEGMENTS
 from lungseg.imaging.relabel import labels_in, relabelled

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lungseg.bronchi.lesion import Lesion, Point
+from lungseg.bronchi.lesion.shape import Lesion, Point
 from lungseg.imaging import anatomy
 from lungseg.imaging.volume import Volume
 

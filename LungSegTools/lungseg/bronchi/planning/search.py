@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from lungseg.bronchi.lesion import Gap, Lesion, surface_points
+from lungseg.bronchi.lesion.shape import Gap, Lesion, surface_points
 from lungseg.bronchi.measures import label_volumes_ml
 from lungseg.bronchi.names.overview import DOUBTFUL
 from lungseg.bronchi.planning.resection_names import labels_named, resection_name, segment_count, segment_of

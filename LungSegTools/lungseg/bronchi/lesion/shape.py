@@ -18,6 +18,7 @@ Point = tuple[float, float, float]
 USUAL_MARGIN_MM = 20.0
 LARGEST_DIAMETER_MM = 200.0  # a larger mask is a lung or a body, not a lesion
 _BALL_VOXELS = 48  # across a ball, which keeps its surface within 1% of the diameter
+_SOLID_SHARE, _PART_SOLID_SHARE = 0.8, 0.1
 _SURFACE_POINTS = 40_000  # more than this adds time and no accuracy
 
 
@@ -36,6 +37,11 @@ class Lesion:
     mask: Volume
     diameter_mm: float
     parts: int = 1
+    # The share of its volume that is solid, and the diameter of the largest solid part; None without the CT.
+    solid_share: float | None = None
+    solid_mm: float | None = None
+    # Sentences on what makes an automatic outline less sure.
+    doubts: tuple[str, ...] = ()
 
     @classmethod
     def from_mask(cls, mask: Volume) -> "Lesion":
@@ -52,7 +58,7 @@ class Lesion:
         points, owners = surface_points(parts)
         order = np.argsort(owners, kind="stable")
         pieces = np.split(points[order], np.flatnonzero(np.diff(owners[order])) + 1)
-        diameter_mm = max(float(pdist(piece[ConvexHull(piece).vertices]).max()) for piece in pieces)
+        diameter_mm = max(map(longest_mm, pieces))
         if diameter_mm > LARGEST_DIAMETER_MM:
             raise too_large
         return cls(mask, diameter_mm, len(pieces))
@@ -75,6 +81,44 @@ class Lesion:
     @property
     def volume_ml(self) -> float:
         return len(self.voxels_ras) * self.mask.grid.voxel_ml
+
+    @cached_property
+    def axial_mm(self) -> tuple[float, float]:
+        """The longest diameter in any axial plane, and the width at right angles to it."""
+        steps_ras = np.abs(self.mask.grid.index_to_ras[:3, :3])
+        planes = np.rint((self.voxels_ras[:, 2] - self.voxels_ras[0, 2]) / steps_ras[2].max())
+        pixel_mm, best = float(steps_ras[:2].max(axis=1).mean()), (0.0, 0.0)
+        for plane in np.unique(planes):
+            points = self.voxels_ras[planes == plane, :2]
+            if len(points) > 3:
+                points = points[ConvexHull(points, qhull_options="QJ").vertices]
+            chords = (points[:, None] - points).reshape(-1, 2)
+            x, y = chords[np.hypot(*chords.T).argmax()]
+            length_mm = float(np.hypot(x, y))
+            best = max(best, (length_mm, float(np.ptp(points @ (-y, x))) / max(length_mm, 1e-9)))
+        return best[0] + pixel_mm, best[1] + pixel_mm
+
+    @property
+    def texture(self) -> str:
+        """ "solid", "part-solid" or "ground-glass"; empty if the CT has not been measured."""
+        if self.solid_share is None:
+            return ""
+        if self.solid_share >= _SOLID_SHARE:
+            return "solid"
+        return "part-solid" if self.solid_share >= _PART_SOLID_SHARE else "ground-glass"
+
+    @property
+    def description(self) -> str:
+        """Its size and density in one line."""
+        long_mm, short_mm = self.axial_mm
+        text = (
+            f"{self.diameter_mm:.0f} mm at its longest, {long_mm:.0f} \N{MULTIPLICATION SIGN} {short_mm:.0f} mm "
+            f"axially, {self.volume_ml:.2f} mL"
+        )
+        if self.solid_share is None:
+            return text
+        core = f", over {self.solid_mm:.0f} mm" if self.texture == "part-solid" else ""
+        return f"{text}; {self.texture} ({self.solid_share:.0%} solid{core})"
 
     @property
     def centre_ras(self) -> np.ndarray:
@@ -117,6 +161,11 @@ class Lesion:
         reach_mm = margin_mm + self.mask.grid.spacing_mm.max() + step_mm
         fine = resample(self.mask, Grid.upright(low - reach_mm, high + reach_mm, step_mm))
         return fine.like(distance_mm(fine.array, step_mm) <= margin_mm)
+
+
+def longest_mm(points_ras: np.ndarray) -> float:
+    """The greatest distance between any two points of a surface."""
+    return float(pdist(points_ras[ConvexHull(points_ras).vertices]).max())
 
 
 def surface_points(labels: Volume) -> tuple[np.ndarray, np.ndarray]:
