@@ -11,6 +11,8 @@ MAIN_PYTHON := $(shell cat .python-version)
 SLICER_PYTHON := 3.12
 PYTEST := -m pytest -p no:cacheprovider
 CHEST_TESTS := Testing/core Testing/clinical
+# Containers often set this, and then every process that a test starts compiles torch and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-chest test-rest test-panels test-slicer system-libraries
 

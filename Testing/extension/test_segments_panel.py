@@ -367,11 +367,10 @@ def test_deleted_nodes_and_a_closed_scene_leave_a_usable_panel(app, panel):
     assert panel.ui.hintLabel.visible
 
 
-def test_the_self_test(app, quick_jobs, phantom, monkeypatch):
+def test_the_self_test(app, empty, phantom, monkeypatch):
     import slicer
 
     monkeypatch.setattr("lungseg.chest.phantom.make_phantom", lambda **_: phantom)
-    app.load("BronchialSegments")
     slicer.selfTests["BronchialSegments"]()
     assert slicer.util.getNode("Phantom segments").GetSegmentation().GetNumberOfSegments() == 18
 

@@ -9,6 +9,7 @@ from journeys import chest, dicom, labelling, segments, vessels
 JOURNEYS = {
     journey.__name__: journey
     for journey in (
+        chest.decline_the_weights_and_cancel,
         chest.from_a_ct_to_segment_volumes,
         chest.edit_lungs_and_lobes,
         segments.correct_the_names,

@@ -6,19 +6,24 @@ from journeys import patient
 from lungseg.imaging.anatomy import LOBES
 
 
-def from_a_ct_to_segment_volumes(app, folder):
-    from lungseg.extension.nodes import read_volume
-
-    truth = patient.phantom()
+def decline_the_weights_and_cancel(app, folder):
     first = app.open("LungSegTools")
-    ct = app.load_volume(patient.ct_file(folder))
+    app.load_volume(patient.ct_file(folder))
     app.answers.append(False)
     app.press(first.ui.segmentButton)
     assert "Download the weights" in app.questions[0]
     app.press(first.status.cancel_button)
     app.finish(first)
     assert (first.status.text, first.logic.results) == ("Cancelled.", {})
-    app.run(first.ui.segmentButton)
+
+
+def from_a_ct_to_segment_volumes(app, folder):
+    from lungseg.extension.nodes import read_volume
+
+    truth = patient.phantom()
+    first = app.open("LungSegTools")
+    ct = app.load_volume(patient.ct_file(folder))
+    app.run(first.ui.segmentButton, False)
     assert app.in_sight(first.ui.measuresTable)
     assert app.in_sight(first.ui.segmentsButton)
     shown = patient.table(first.ui.measuresTable)

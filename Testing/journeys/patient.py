@@ -1,7 +1,10 @@
 """The generated patient of the chest journeys."""
 
 import csv
+import shutil
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -27,12 +30,19 @@ def ct_file(folder):
     return folder / "Chest.nrrd"
 
 
-def results_folder(folder, ct):
+def results_folder(folder):
     """As `lungseg segments` leaves it, from the phantom's true masks."""
+    shutil.copytree(Path(_written_once().name, "results"), folder)
+    return folder
+
+
+@cache
+def _written_once():
     from lungseg.export.results import write_results
 
-    write_results(case(), folder, ct=phantom().ct, source=ct)
-    return folder
+    kept = tempfile.TemporaryDirectory(prefix="lungseg é ")
+    write_results(case(), Path(kept.name, "results"), ct=phantom().ct, source=ct_file(Path(kept.name)))
+    return kept
 
 
 def new_folder(path):

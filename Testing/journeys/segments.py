@@ -13,7 +13,7 @@ _TOOLS = "next alternative reviewed choose rename swap draw remove territory und
 
 def _open_case(app, folder):
     panel = app.open("BronchialSegments")
-    app.run(panel.ui.openButton, patient.results_folder(folder / "results", patient.ct_file(folder)))
+    app.run(panel.ui.openButton, patient.results_folder(folder / "results"))
     return panel
 
 
@@ -138,9 +138,8 @@ def plan_and_paint_borders(app, folder):
 def go_through_a_review_list(app, folder):
     from lungseg.bronchi.case_file import read_case
 
-    ct = patient.ct_file(folder)
     for name in "ab":
-        patient.results_folder(folder / "batch" / "cases" / name, ct)
+        patient.results_folder(folder / "batch" / "cases" / name)
     (folder / "batch" / "review.csv").write_text("case,folder,reason\nb,cases/b,Check RB1.\na,cases/a,\n")
     panel = app.open("BronchialSegments")
     app.run(panel.ui.openButton, folder / "batch")

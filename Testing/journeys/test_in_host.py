@@ -3,9 +3,21 @@
 import pytest
 
 from host.fixtures import app  # noqa: F401
-from journeys import JOURNEYS
+from host.shortcuts import networks_run_once, quick_jobs  # noqa: F401
+from journeys import JOURNEYS, chest, segments
+
+# The other journeys start a process for each job, as Slicer does.
+_IN_ONE_PROCESS = [
+    chest.from_a_ct_to_segment_volumes,
+    segments.correct_the_names,
+    segments.plan_and_paint_borders,
+]
 
 
 @pytest.mark.parametrize("name", JOURNEYS)
-def test_journey(app, tmp_path, name):  # noqa: F811
+def test_journey(app, request, tmp_path, name):  # noqa: F811
+    if JOURNEYS[name] in _IN_ONE_PROCESS:
+        request.getfixturevalue("quick_jobs")
+    if JOURNEYS[name] is chest.from_a_ct_to_segment_volumes:
+        request.getfixturevalue("networks_run_once")
     JOURNEYS[name](app, tmp_path)
