@@ -1,19 +1,15 @@
-"""Commands for planning, export and cohorts."""
+"""Commands for export and cohorts."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from lungseg import progress
 from lungseg.cli.options import Device, Results, Subsegments, with_models
 from lungseg.errors import InputError
 from lungseg.export.format_table import FORMATS
 from lungseg.files import check_spares
-
-if TYPE_CHECKING:
-    from lungseg.bronchi.lesion import Lesion
 
 app = typer.Typer()
 
@@ -21,90 +17,14 @@ MovedCT = Annotated[Path | None, typer.Option("--ct", help="The CT, if it has mo
 SeriesOfCT = Annotated[str | None, typer.Option(help="The series to use of the DICOM folder in --ct.")]
 
 
-@app.command()
-def plan(
-    folder: Results,
-    lesion: Annotated[Path | None, typer.Option(metavar="MASK", help="A mask of the lesion.")] = None,
-    point: Annotated[str | None, typer.Option(metavar="R,A,S", help="Or its centre, in RAS mm.")] = None,
-    diameter: Annotated[float | None, typer.Option(help="Its diameter in mm, with --point.")] = None,
-    margin: Annotated[
-        float | None, typer.Option(help="The target in mm. [default: the diameter, up to 20]")
-    ] = None,
-    subsegments: Annotated[bool, typer.Option("--subsegments", help="Remove subsegments.")] = False,
-    remove: Annotated[list[str] | None, typer.Option(help="Weigh your own choice, such as RS1,RS2a.")] = None,
-    blocked: Annotated[
-        list[str] | None, typer.Option(help="Segments or lobes that do not ventilate.")
-    ] = None,
-    across_fissures: Annotated[
-        bool, typer.Option("--across-fissures", help="Carry the margin into the next lobe.")
-    ] = False,
-    fev1: Annotated[float | None, typer.Option(help="FEV1 before surgery, in any unit.")] = None,
-    dlco: Annotated[float | None, typer.Option(help="DLCO before surgery, in any unit.")] = None,
-    ct: MovedCT = None,
-    series: SeriesOfCT = None,
-) -> None:
-    """Plan a resection: the segments to remove, the margin and the lung function left."""
-    target = _lesion(lesion, point, diameter)
-
-    from lungseg.bronchi.case_file import read_case
-    from lungseg.bronchi.planning import plan_resection
-    from lungseg.bronchi.planning.result import OPTION_COLUMNS
-    from lungseg.export.results import write_plan
-    from lungseg.export.source import find_source
-    from lungseg.files.locking import opened_folder
-
-    # A run into the same folder waits, so that the plan is of the segments that it is written beside.
-    with opened_folder(folder):
-        case = read_case(folder)
-        result = plan_resection(
-            case,
-            target,
-            margin_mm=margin,
-            subsegments=subsegments,
-            remove=remove or (),
-            blocked=blocked or (),
-            across_fissures=across_fissures,
-            fev1=fev1,
-            dlco=dlco,
-        )
-        source = find_source(folder, ct, series)
-        try:
-            scan = source.read()
-        except InputError as error:
-            if ct is not None:
-                raise
-            scan = None
-            progress.note(f"The plan is pictured without the CT. {error}")
-        write_plan(result, case, folder, ct=scan)
-    for warning in case.scan_warnings:
-        progress.note(f"Warning: {warning}")
-    print(*_aligned(result.summary()), "", sep="\n")
-    print(*_aligned([OPTION_COLUMNS, *(option.cells() for option in result.options)]), sep="\n")
-    if result.warnings:
-        print("", *result.warnings, sep="\n")
-
-
-def _lesion(mask: Path | None, point: str | None, diameter_mm: float | None) -> "Lesion":
-    if (mask is None) == (point is None) or (point is None) != (diameter_mm is None):
-        raise InputError("Give the lesion either as --lesion MASK or as --point R,A,S with --diameter MM.")
-    from lungseg.bronchi.lesion import Lesion
-    from lungseg.imaging.masks import read_mask
-
-    if mask is not None:
-        return Lesion.from_mask(read_mask(mask))
-    assert point is not None
-    assert diameter_mm is not None
-    return Lesion.ball(_point_ras(point), diameter_mm)
-
-
-def _point_ras(point: str) -> tuple[float, float, float]:
+def parse_point(point: str) -> tuple[float, float, float]:
     from lungseg.bronchi.corrections import as_point
 
     try:
         return as_point(re.split(r"[,;\s]+", point.replace("\N{MINUS SIGN}", "-").strip("()[] ")))
     except ValueError as error:
         raise InputError(
-            "Give --point as three numbers in RAS millimetres, such as 62.5,-20,-140."
+            "Give a point as three numbers in RAS millimetres, such as 62.5,-20,-140."
         ) from error
 
 
@@ -115,7 +35,7 @@ def territory(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The mask to write.")],
 ) -> None:
     """Write the lung that one branch and all beyond it supply."""
-    point_ras = _point_ras(point)
+    point_ras = parse_point(point)
     from lungseg.bronchi.case_file import read_case
     from lungseg.export.single_files import writing_into
     from lungseg.export.source import find_source
@@ -127,11 +47,6 @@ def territory(
     with writing_into(output.parent) as staging:
         write_volume(mask, staging / output.name)
     print(f"{mask.array.sum() * mask.grid.voxel_ml:.0f} mL")
-
-
-def _aligned(rows: list) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 @app.command()

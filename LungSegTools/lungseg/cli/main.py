@@ -9,13 +9,14 @@ from typing import Annotated
 import typer
 
 from lungseg import __version__, progress
-from lungseg.cli import active, chest, clinical, compare, models, vessels
+from lungseg.cli import active, chest, clinical, compare, models, theatre, vessels
 from lungseg.errors import explain
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(chest.app)
+app.add_typer(theatre.app)
 app.add_typer(clinical.app)
 app.add_typer(compare.app)
 app.add_typer(models.app, name="models")

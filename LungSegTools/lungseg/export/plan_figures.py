@@ -10,13 +10,14 @@ from lungseg.imaging import anatomy
 from lungseg.imaging.resample import upright
 from lungseg.imaging.volume import Volume
 
-_LESION_COLOUR, _MARGIN_COLOUR, _KEPT_COLOUR = (255, 40, 40), (255, 255, 255), (215, 215, 215)
+_LESION_COLOUR, _MARGIN_COLOUR, _KEPT_COLOUR = anatomy.LESION_COLOUR, anatomy.MARGIN_COLOUR, (215, 215, 215)
 _CONTEXT_MM = 80  # shown around the margin, enough to reach the hilum or the pleura
 
 
 def plan_figures(plan: Plan, ct: Volume | None) -> list[Figure]:
     """Three planes through the lesion, and the resection on the lung's surface."""
     is_removed = np.isin(np.arange(256), plan.chosen.labels)
+    removed = plan.removed()
     zone = plan.lesion.with_margin(plan.target_mm)
     width_mm = plan.lesion.diameter_mm + 2 * plan.target_mm + _CONTEXT_MM
     figures = []
@@ -27,7 +28,9 @@ def plan_figures(plan: Plan, ct: Volume | None) -> list[Figure]:
             section.labels(plan.parts),
             section.labels(plan.lesion.mask),
         )
-        overlay(rgb, labels, palette(plan.kind), is_removed[labels] * (lesion == 0) * (0.3 if ct else 0.6))
+        overlay(
+            rgb, labels, palette(plan.kind), section.labels(removed) * (lesion == 0) * (0.3 if ct else 0.6)
+        )
         within = section.labels(zone)
         rgb[rim(within)] = _MARGIN_COLOUR
         rgb[rim(lesion) | rim(lesion * ~rim(lesion))] = _LESION_COLOUR
@@ -39,11 +42,11 @@ def plan_figures(plan: Plan, ct: Volume | None) -> list[Figure]:
                 place_names(_named(plan, labels) * (lesion == 0), plan.kind),
             )
         )
-    return [*figures, _surface(plan, is_removed)]
+    return figures if plan.is_wedge else [*figures, _surface(plan, is_removed)]
 
 
 def _surface(plan: Plan, is_removed: np.ndarray) -> Figure:
-    side = anatomy.TABLES[plan.kind][next(iter(plan.location))].side
+    side = plan.side
     coarse = upright(plan.parts, surfaces.LUNG_STEP_MM)
     lung = surfaces.one_side(coarse, plan.kind, side)
     views = {"lateral": surfaces.LATERAL[side], "medial": surfaces.MEDIAL[side]}

@@ -135,6 +135,17 @@ class Lesion:
         points = surface_points(self.mask)[0]
         return KDTree(points[:: -(-len(points) // _SURFACE_POINTS)])
 
+    def distances_mm(self, points_ras: np.ndarray) -> np.ndarray:
+        """How far each point (n, 3) is from the lesion's surface; 0 within it."""
+        return np.where(self.mask.at(points_ras), 0.0, self._surface.query(points_ras)[0])
+
+    def nearest_ras(self, point_ras: np.ndarray) -> np.ndarray:
+        """The nearest point of the surface."""
+        return self._surface.data[self._surface.query(point_ras)[1]]
+
+    def overlaps(self, other: "Lesion") -> bool:
+        return bool(self.mask.at(other.voxels_ras).any() or other.mask.at(self.voxels_ras).any())
+
     def gaps(self, labels: Volume, wanted: Iterable[int]) -> dict[int, Gap]:
         """The shortest line from the lesion's surface to the surface of each `wanted` label."""
         wanted = sorted(wanted)

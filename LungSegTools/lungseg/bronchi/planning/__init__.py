@@ -1,5 +1,6 @@
 """Planning a resection."""
 
+from lungseg.bronchi.planning.kept import Plans
 from lungseg.bronchi.planning.search import plan_resection
 
-__all__ = ["plan_resection"]
+__all__ = ["Plans", "plan_resection"]

@@ -6,13 +6,22 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from lungseg.bronchi.lesion.shape import Gap, Lesion, surface_points
+from lungseg.bronchi.lesion.shape import Gap, Lesion
 from lungseg.bronchi.measures import label_volumes_ml
-from lungseg.bronchi.names.overview import DOUBTFUL
-from lungseg.bronchi.planning.resection_names import labels_named, resection_name, segment_count, segment_of
-from lungseg.bronchi.planning.result import Plan, Resection
+from lungseg.bronchi.planning.cautions import (
+    BORDER_ERROR_MM,
+    cut_cautions,
+    fissure_cautions,
+    lesion_cautions,
+    name_cautions,
+)
+from lungseg.bronchi.planning.cuts import Removal, find_cuts
+from lungseg.bronchi.planning.location import locate
+from lungseg.bronchi.planning.operations import operation_name, usual_operation, whole_lobes_of
+from lungseg.bronchi.planning.resection_names import labels_named, resection_name, segment_count
+from lungseg.bronchi.planning.result import WEDGE, Plan, Resection
+from lungseg.bronchi.planning.wedge import Wedge, plan_wedge
 from lungseg.errors import InputError
 from lungseg.imaging import anatomy
 from lungseg.imaging.volume import Volume, bounding_box
@@ -21,14 +30,10 @@ if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
 
 LARGEST_MARGIN_MM = 100.0
-# Lung masks often leave a solid tumour out, so a lesion need only come this near to one.
-_NEAR_LUNG_MM = 5.0
 # Less of a lesion than this across a fissure is within the error of the fissure and of the outline.
 _CROSSING_SHARE, _CROSSING_ML = 0.05, 0.5
-# The surface distance between automatic and radiologists' segments that the method's paper reports.
-BORDER_ERROR_MM = 6.0
-_SAMPLE_POINTS = 20_000
-_TRIAL_DIAMETER_MM = 20.0
+# No trial supports less than a lobectomy for a larger cancer.
+_LOBECTOMY_MM = 30
 
 
 def plan_resection(
@@ -43,10 +48,11 @@ def plan_resection(
     fev1: float | None = None,
     dlco: float | None = None,
 ) -> Plan:
-    """The smallest set of segments, or of `subsegments`, whose cut edge stays `margin_mm` from `lesion`.
+    """The smallest usual operation on segments, or on `subsegments`, whose cut edge stays `margin_mm` from `lesion`.
 
-    `remove` replaces that set with the surgeon's own, and `blocked` names segments that do not ventilate;
-    both take names such as RS1, RS2a or RUL. A fissure is no cut edge unless `across_fissures` is set.
+    `remove` replaces it with the surgeon's own, and `blocked` names segments that do not ventilate;
+    both take names such as RS1, RS2a or RUL, and `remove` also "wedge".
+    A fissure is no cut edge unless `across_fissures` is set.
     `fev1` and `dlco` are the values before surgery, in any unit.
     """
     margin_mm = lesion.default_margin_mm if margin_mm is None else margin_mm
@@ -59,7 +65,7 @@ def plan_resection(
     table, all_ml = anatomy.TABLES[kind], label_volumes_ml(parts)
     volumes_ml = {label: float(all_ml[label]) for label in table if all_ml[label]}
 
-    location = _locate(lesion, parts)
+    location = locate(lesion, parts)
     lobe_shares = {n: sum(s for k, s in location.items() if table[k].lobe == n) for n in anatomy.LOBES}
     enough = min(_CROSSING_SHARE, _CROSSING_ML / lesion.volume_ml)
     lobes = {lobe for lobe, share in lobe_shares.items() if share >= enough}
@@ -72,15 +78,36 @@ def plan_resection(
     scale = _Scale(kind, volumes_ml, cut, labels_named(blocked, kind, volumes_ml))
     nearest_first = sorted(cut, key=lambda label: (cut[label].length_mm, label))
     holding = sum(cut[label].length_mm == 0 for label in cut)
-    options = [scale.resection(nearest_first[:count]) for count in range(max(holding, 1), len(cut) + 1)]
-    smallest = next(o for o in options if o.margin_mm is None or o.margin_mm >= margin_mm)
-    chosen = scale.resection(labels_named(remove, kind, volumes_ml)) if remove else smallest
-    if not set(chosen.labels) & location.keys():
-        raise InputError(f"The lesion is not in {chosen.name}; remove at least {options[0].name}.")
-    # Beside it: what would fall short, what would survive an error in the borders, and the standard.
+    needs = [nearest_first[:count] for count in range(max(holding, 1), len(cut) + 1)]
+    options = [scale.resection(usual_operation(needed, kind, volumes_ml)) for needed in needs]
+    enough_at = next(n for n, o in enumerate(options) if o.margin_mm is None or o.margin_mm >= margin_mm)
+    # Beside the choice: what would fall short, what would survive an error in the borders, and the standard.
     safe = next(o for o in options if o.margin_mm is None or o.margin_mm >= margin_mm + BORDER_ERROR_MM)
     lobectomy = scale.resection(label for label in volumes_ml if table[label].lobe in lobes)
-    shown = {o.labels: o for o in (*options[: options.index(smallest) + 1], safe, lobectomy, chosen)}
+    main_lobe = max(lobe_shares, key=lobe_shares.__getitem__)
+    wedge = plan_wedge(case, lesion, main_lobe, margin_mm)
+
+    chosen, reason = options[enough_at], ""
+    needed = [label for label in nearest_first if cut[label].length_mm < margin_mm] or needs[0]
+    if [name.strip().casefold() for name in remove] == [WEDGE.casefold()]:
+        if wedge is None:
+            raise InputError("The lesion lies too far from the pleura for a wedge; choose segments instead.")
+        chosen = scale.wedge(wedge, main_lobe, margin_mm, is_blocked=next(iter(location)) in scale.blocked)
+    elif remove:
+        chosen = scale.resection(labels_named(remove, kind, volumes_ml))
+        if not set(chosen.labels) & location.keys():
+            raise InputError(f"The lesion is not in {chosen.name}; remove at least {options[0].name}.")
+    elif round(lesion.diameter_mm) > _LOBECTOMY_MM and set(chosen.labels) < set(lobectomy.labels):
+        # A lobe that the lesion only crosses into gives up no more than the margin needs.
+        whole = [label for label in volumes_ml if table[label].lobe == main_lobe]
+        larger = scale.resection([*chosen.labels, *whole])
+        chosen, reason = larger, f"the lesion is larger than {_LOBECTOMY_MM} mm" * (larger != chosen)
+    if not remove and not reason and set(needed) != set(chosen.labels):
+        reason = f"removing {resection_name(needed, kind, volumes_ml)} alone is not usual"
+    shown = {o.labels: o for o in (*options[: enough_at + 1], safe, lobectomy, chosen)}
+    whole_lobes = whole_lobes_of(chosen.labels, kind, volumes_ml)
+    removal = Removal(parts, kind, chosen.labels, volumes_ml.keys(), whole_lobes)
+    cuts, kept_veins = find_cuts(case, removal, lesion) if chosen.labels else ((), ())
     plan = Plan(
         lesion=lesion,
         kind=kind,
@@ -101,9 +128,15 @@ def plan_resection(
             "fev1": fev1,
             "dlco": dlco,
         },
+        wedge=wedge,
+        cuts=cuts,
+        kept_veins=kept_veins,
+        reason=reason,
     )
     beyond = {label: gap for label, gap in gaps.items() if label not in cut and label not in chosen.labels}
-    warnings = [*_lesion_warnings(plan), *_fissure_warnings(plan, beyond), *_case_warnings(plan, case, cut)]
+    warnings = [*lesion_cautions(plan, safe), *fissure_cautions(plan, case, beyond)]
+    if chosen.labels:
+        warnings += [*name_cautions(plan, case, removal, cut), *cut_cautions(plan, case, removal)]
     return replace(plan, warnings=tuple(warnings))
 
 
@@ -119,33 +152,10 @@ def _parts(case: "Case", kind: str, lesion: Lesion, *, every_lobe: bool) -> Volu
         return (case.segments if kind == "segments" else case.masks()[kind]).trimmed()
     box = bounding_box(case.segments.array)
     segments = case.segments.crop(box)
-    lobes = anatomy.LOBES if every_lobe else {anatomy.SEGMENTS[n].lobe for n in _locate(lesion, segments)}
+    lobes = anatomy.LOBES if every_lobe else {anatomy.SEGMENTS[n].lobe for n in locate(lesion, segments)}
     finer = replace(case, settings=replace(case.settings, subsegments=True), divisions={}).divided(lobes)
     found = finer.masks()[kind].array[box]
     return segments.like(np.where(found, found, 10 * segments.array))
-
-
-def _locate(lesion: Lesion, parts: Volume) -> dict[int, float]:
-    """The share of the lesion in each part, the largest first. What the lung mask left out goes to the
-    nearest part."""
-    points = lesion.voxels_ras[:: -(-len(lesion.voxels_ras) // _SAMPLE_POINTS)]
-    labels = parts.at(points)
-    if (outside := labels == 0).any():
-        index = parts.grid.to_index(points)
-        reach = 2 * _NEAR_LUNG_MM / parts.grid.spacing_mm
-        low, high = (
-            np.maximum(end, 0).astype(int) for end in (index.min(0) - reach, index.max(0) + reach + 2)
-        )
-        surface, owners = surface_points(parts.crop(tuple(map(slice, low, high))))
-        distances_mm, nearest = KDTree(surface).query(points[outside])
-        if outside.all() and distances_mm.min() > _NEAR_LUNG_MM:
-            raise InputError(
-                "The lesion lies outside the lungs; check that it was marked on this CT, and that a point "
-                "is in RAS coordinates (for DICOM's LPS, change the sign of the first two)."
-            )
-        labels[outside] = owners[nearest]
-    found, counts = np.unique(labels, return_counts=True)
-    return {int(found[n]): float(counts[n] / counts.sum()) for n in np.argsort(-counts, kind="stable")}
 
 
 @dataclass(frozen=True)
@@ -174,53 +184,23 @@ class _Scale:
             left_by_volume=self._ml(working - removed) / self._ml(working),
             segments_removed=segment_count(working & removed, self.kind, self.volumes_ml),
             segments_before=segment_count(working, self.kind, self.volumes_ml),
+            operation=operation_name(removed, self.kind, self.volumes_ml) if removed else "",
+        )
+
+    def wedge(self, wedge: Wedge, lobe: int, margin_mm: float, *, is_blocked: bool) -> Resection:
+        """It is drawn to give the margin, and costs no whole segment."""
+        nothing, lost_ml = self.resection([]), wedge.volume_ml
+        return replace(
+            nothing,
+            name=WEDGE,
+            margin_mm=margin_mm,
+            line_ras=None,
+            removed_ml=lost_ml,
+            left_ml=nothing.left_ml - lost_ml,
+            left_by_volume=1
+            - (0 if is_blocked else lost_ml) / self._ml(self.volumes_ml.keys() - self.blocked),
+            operation=f"{anatomy.LOBES[lobe].name.capitalize()} wedge resection",
         )
 
     def _ml(self, labels: Iterable[int]) -> float:
         return sum(self.volumes_ml[label] for label in labels)
-
-
-def _lesion_warnings(plan: Plan) -> Iterable[str]:
-    if plan.lesion.parts > 1:
-        yield f"The lesion mask has {plan.lesion.parts} separate parts, and the plan covers them all."
-    if plan.chosen.margin_mm == 0:
-        yield "The cut passes through the lesion."
-    elif not plan.meets_target(plan.chosen):
-        yield "This resection does not give the margin that was asked for."
-    elif plan.chosen.margin_mm is not None and plan.chosen.margin_mm < plan.target_mm + BORDER_ERROR_MM:
-        yield (
-            f"The margin exceeds the target by less than the {BORDER_ERROR_MM:g} mm by which a border "
-            "between segments is commonly off; check the intersegmental vein on the CT."
-        )
-    if round(plan.lesion.diameter_mm) > _TRIAL_DIAMETER_MM and plan.chosen.margin_mm is not None:
-        yield f"Trials of segmentectomy for cancer enrolled tumours of up to {_TRIAL_DIAMETER_MM:g} mm."
-
-
-def _fissure_warnings(plan: Plan, beyond: Mapping[int, Gap]) -> Iterable[str]:
-    table = anatomy.TABLES[plan.kind]
-    for lobe in anatomy.LOBES.values():
-        own = [(gap.length_mm, label) for label, gap in beyond.items() if table[label].lobe == lobe.label]
-        if own and (nearest := min(own))[0] < max(plan.target_mm, 1):
-            place = f"the {lobe.name} ({table[nearest[1]].key})"
-            if nearest[0] < 1:
-                yield f"The lesion reaches {place}, which stays; check whether it crosses the fissure."
-            else:
-                yield f"If the fissure to {place} is incomplete, the margin there is {int(nearest[0])} mm."
-
-
-def _case_warnings(plan: Plan, case: "Case", cut: Mapping[int, Gap]) -> Iterable[str]:
-    """Doubts about the names and borders that this plan rests on."""
-    table = anatomy.TABLES[plan.kind]
-    reach_mm = max(plan.target_mm, plan.chosen.margin_mm or 0)
-    near = {label for label, gap in cut.items() if gap.length_mm <= reach_mm} | set(plan.chosen.labels)
-    for segment in sorted({segment_of(label, plan.kind) for label in near}):
-        bronchus, named = case.naming.segments[segment], anatomy.SEGMENTS[segment]
-        if bronchus.status == "estimated":
-            yield f"No bronchus was found for {named.key}, so its borders are those of an average lung."
-        elif bronchus.confidence < DOUBTFUL and named.lobe not in case.reviewed:
-            yield f"The bronchus of {named.key} may be misnamed (confidence {bronchus.confidence:.0%})."
-    if plan.kind == "subsegments" and (whole := [table[n].key for n in plan.chosen.labels if n % 10 == 0]):
-        yield f"The airway tree does not show the subsegments of {', '.join(whole)}."
-    if unreviewed := sorted({table[label].lobe for label in plan.chosen.labels} - case.reviewed):
-        names = " and ".join(anatomy.LOBES[lobe].name for lobe in unreviewed)
-        yield f"The bronchus names of the {names} have not been reviewed."

@@ -1,0 +1,76 @@
+"""The bronchi, arteries and veins of a case in one form, for what treats all three alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lungseg.imaging import anatomy
+from lungseg.trees.tree import Tree
+
+if TYPE_CHECKING:
+    from lungseg.bronchi.case import Case
+
+BRONCHUS, ARTERY, VEIN = "bronchus", "artery", "vein"
+MASK_KINDS = {BRONCHUS: "bronchi", ARTERY: "arteries", VEIN: "veins"}
+
+
+@dataclass(frozen=True, eq=False)
+class NamedTree:
+    """Arrays have an entry for each branch of `tree`. A branch of another kind, or a removed one, has label 0."""
+
+    kind: str
+    tree: Tree
+    labels: np.ndarray
+    parted: np.ndarray
+    confidence: np.ndarray
+    key: Callable[[int], str]  # a branch's short name
+
+    @property
+    def table(self) -> dict[int, anatomy.Structure]:
+        return anatomy.TABLES[MASK_KINDS[self.kind]]
+
+    @cached_property
+    def lengths_mm(self) -> np.ndarray:
+        return self.tree.lengths_mm * (self.labels > 0)
+
+    @cached_property
+    def subtree_mm(self) -> np.ndarray:
+        return self.tree.summed(self.lengths_mm)
+
+    @cached_property
+    def roots(self) -> list[int]:
+        return self.tree.stems(self.labels > 0)
+
+    def children(self, branch: int) -> list[int]:
+        return [child for child in self.tree.branches[branch].children if self.labels[child]]
+
+    def segments_beyond(self, branch: int, least_mm: float) -> list[int]:
+        """The segments that have at least this much of the subtree."""
+        span = self.tree.span(branch)
+        lengths_mm = np.bincount(self.labels[span], self.lengths_mm[span], minlength=256)
+        return [label for label in anatomy.SEGMENTS if lengths_mm[label] >= max(least_mm, 1e-6)]
+
+    def joint_name(self, segments: list[int]) -> str:
+        """Such as RB9+10."""
+        first, *rest = (self.table[label].key for label in segments)
+        return "+".join([first, *(key[2:] if key[0] == first[0] else key for key in rest)])
+
+
+def named_trees(case: "Case") -> list[NamedTree]:
+    """The bronchi, and the arteries and veins if the case has them."""
+    labels, trust = case.naming.labels, np.ones(256)
+    for label, bronchus in case.naming.segments.items():
+        trust[label] = 1.0 if anatomy.SEGMENTS[label].lobe in case.reviewed else bronchus.confidence
+    found = [
+        NamedTree(
+            BRONCHUS, case.tree, labels, 0 * labels, trust[labels], lambda n: anatomy.BRONCHI[labels[n]].key
+        )
+    ]
+    if (vessels := case.vessels) is not None:
+        for kind, number in ((ARTERY, anatomy.ARTERY), (VEIN, anatomy.VEIN)):
+            own = vessels.labels * (vessels.kinds == number)
+            found.append(NamedTree(kind, vessels.tree, own, vessels.parted, vessels.confidence, vessels.name))
+    return found

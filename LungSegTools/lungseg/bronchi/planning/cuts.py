@@ -1,0 +1,292 @@
+"""What a resection divides, and which veins it must keep."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lungseg.bronchi.lesion.shape import Lesion, Point
+from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, VEIN, NamedTree, named_trees
+from lungseg.bronchi.names.overview import DOUBTFUL
+from lungseg.bronchi.planning.resection_names import segment_of
+from lungseg.imaging import anatomy
+from lungseg.imaging.anatomy import LLL, LOBAR_OFFSET, LOBES, LUL, RLL, RML, RUL, SEGMENTS
+from lungseg.imaging.volume import Volume
+from lungseg.trees.lines import points_along
+from lungseg.trees.vectors import unit
+
+if TYPE_CHECKING:
+    from lungseg.bronchi.case import Case
+
+CUT_COLUMNS = ("No.", "Structure", "Place", "Diameter", "Free length", "Name is")
+# A shorter subtree is a twig, or an error of the mask.
+TWIG_MM = 12.0
+# A stem goes whole if no more of it than this is named after lung that stays.
+_STRAY_SHARE = 0.1
+# What is thinner is sealed with the staple line, and is not dissected.
+_THINNEST_MM = {BRONCHUS: 0.0, ARTERY: 2.0, VEIN: 2.5}
+_LONGEST_STUMP_MM = 5.0
+# The lobes that one main vein drains.
+_MAIN_VEINS = ({RUL, RML}, {RLL}, {LUL}, {LLL})
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A place on a bronchus, artery or vein: where it is divided, or where a vein to keep begins."""
+
+    kind: str
+    name: str
+    branch: int
+    place: str
+    point_ras: Point
+    direction_ras: Point  # along it, away from the hilum
+    diameter_mm: float  # of the lumen
+    free_length_mm: (
+        float | None
+    )  # from the wall of its parent to its first fork; None if its origin is not seen
+    confidence: float
+    lesion_mm: float  # from the lesion: to the cut, or to the nearest part of a vein to keep
+    # Segments that stay, which it also serves, and which the stem just before it serves.
+    also_serves: tuple[str, ...] = ()
+    stem_serves: tuple[str, ...] = ()
+    number: str = ""  # by which pictures and lists refer to it
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.confidence < DOUBTFUL
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.number})"
+
+    def cells(self) -> tuple[str, ...]:
+        """A row under CUT_COLUMNS."""
+        free = "not seen" if self.free_length_mm is None else f"{self.free_length_mm:.0f} mm"
+        sure = f"{'doubtful' if self.is_doubtful else 'likely'}, {self.confidence:.0%}"
+        name = self.name if self.kind in self.name else f"{self.name} {self.kind}"
+        return self.number, name, self.place, f"{self.diameter_mm:.1f} mm", free, sure
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The parts of a label map of `kind` that go, and the lobes that go whole."""
+
+    parts: Volume
+    kind: str
+    labels: Collection[int]
+    present: Collection[int]
+    lobes: set[int]
+
+    @cached_property
+    def touched(self) -> set[int]:
+        """The segments of which any part goes."""
+        return {segment_of(label, self.kind) for label in self.labels}
+
+    @cached_property
+    def staying(self) -> set[int]:
+        """The segments of which any part stays."""
+        return {segment_of(label, self.kind) for label in self.present if label not in self.labels}
+
+    def takes_lung(self, side: int) -> bool:
+        return all(SEGMENTS[segment].side != side for segment in self.staying)
+
+
+def find_cuts(case: "Case", removal: Removal, lesion: Lesion) -> tuple[tuple[Cut, ...], tuple[Cut, ...]]:
+    """What to divide, numbered from 1, and the veins on the border to keep, lettered from A."""
+    cuts: list[Cut] = []
+    kept: list[Cut] = []
+    for named in named_trees(case):
+        division = _Division(named, removal, lesion)
+        cuts += sorted(division.cuts(), key=lambda cut: -cut.diameter_mm)
+        kept += division.border_veins()
+    return (
+        tuple(replace(cut, number=str(n)) for n, cut in enumerate(cuts, 1)),
+        tuple(replace(vein, number=f"K{n}") for n, vein in enumerate(kept, 1)),
+    )
+
+
+@dataclass(frozen=True)
+class _Division:
+    """One tree, divided for one resection."""
+
+    named: NamedTree
+    removal: Removal
+    lesion: Lesion
+
+    @cached_property
+    def is_border(self) -> np.ndarray:
+        """The veins between a segment that goes and one that stays."""
+        named, gone = self.named, list(self.removal.touched - self.removal.staying)
+        lobes = np.array([SEGMENTS[n].lobe if n in SEGMENTS else 0 for n in range(256)])
+        # A vein beside a fissure belongs to its own lobe.
+        is_between = (named.labels > 0) & (named.parted > 0) & (lobes[named.labels] == lobes[named.parted])
+        return is_between & (np.isin(named.labels, gone) != np.isin(named.parted, gone))
+
+    @cached_property
+    def goes(self) -> np.ndarray:
+        """The segmental branches that serve only lung that goes."""
+        named, removal = self.named, self.removal
+        goes = np.isin(named.labels, list(removal.touched)) & ~self.is_border
+        # Within a segment that partly stays, a branch goes with the subsegment that it ends in.
+        shared = np.flatnonzero(goes & np.isin(named.labels, list(removal.staying)))
+        ends = np.array([named.tree.branches[n].points_ras[-1] for n in shared]).reshape(-1, 3)
+        goes[shared] = np.isin(removal.parts.at(ends), list(removal.labels))
+        return goes
+
+    @cached_property
+    def gone_mm(self) -> np.ndarray:
+        return self.named.tree.summed(self.named.lengths_mm * self.goes)
+
+    @cached_property
+    def kept_mm(self) -> np.ndarray:
+        stays = np.isin(self.named.labels, list(SEGMENTS)) & ~self.goes
+        return self.named.tree.summed(self.named.lengths_mm * stays)
+
+    def cuts(self) -> Iterator[Cut]:
+        named = self.named
+        border_mm = named.tree.summed(named.lengths_mm * self.is_border)
+        waiting = list(named.roots)
+        while waiting:
+            branch = waiting.pop()
+            gone_mm = self.gone_mm[branch]
+            if not gone_mm:
+                continue
+            is_all_gone = self.kept_mm[branch] <= _STRAY_SHARE * gone_mm and not border_mm[branch]
+            if not (is_all_gone and self._may_divide(branch)):
+                waiting += named.children(branch)
+            elif gone_mm >= TWIG_MM or (named.kind == BRONCHUS and self._is_whole_segment(branch)):
+                cut = self._cut(branch)
+                # Of a piece that is not joined to the hilum, only a large one can be a stem.
+                if cut.diameter_mm >= _THINNEST_MM[named.kind] * (1.5 if cut.free_length_mm is None else 1):
+                    yield cut
+
+    def _is_whole_segment(self, branch: int) -> bool:
+        labels = self.named.labels
+        return bool(labels[self.named.tree.branches[branch].parent] not in SEGMENTS)
+
+    def _may_divide(self, branch: int) -> bool:
+        """A central stem may look as if it served the resection alone, because its other branches were not found."""
+        named, removal = self.named, self.removal
+        label = int(named.labels[branch])
+        if label in SEGMENTS:
+            return True
+        beyond = set(named.segments_beyond(branch, 0)) & removal.touched
+        lobes = {SEGMENTS[segment].lobe for segment in beyond}
+        if label - LOBAR_OFFSET in LOBES:
+            lobe = label - LOBAR_OFFSET
+            is_first = named.labels[named.tree.branches[branch].parent] != label
+            return lobe in removal.lobes or (len(beyond) > 1 and (named.kind != BRONCHUS or not is_first))
+        if named.kind == VEIN:
+            return any(lobes <= drained <= removal.lobes for drained in _MAIN_VEINS)
+        if named.kind == BRONCHUS and label == anatomy.INTERMEDIUS:
+            return {RML, RLL} <= removal.lobes
+        is_trunk = branch in named.roots or (named.kind == BRONCHUS and label == anatomy.TRACHEA)
+        return not is_trunk and all(removal.takes_lung(LOBES[lobe].side) for lobe in lobes)
+
+    def _cut(self, branch: int) -> Cut:
+        named, removal = self.named, self.removal
+        label, parent = int(named.labels[branch]), named.tree.branches[branch].parent
+        beyond = named.segments_beyond(branch, TWIG_MM)
+        gone = [n for n in beyond if n in removal.touched]
+        gone = gone or [n for n in named.segments_beyond(branch, 0) if n in removal.touched]
+        lobes = {SEGMENTS[n].lobe for n in gone}
+        is_lobar = len(lobes) == 1 and all(
+            n in gone for n in removal.touched | removal.staying if SEGMENTS[n].lobe in lobes
+        )
+        if named.kind == BRONCHUS and label not in SEGMENTS and lobes <= removal.lobes:
+            name = named.table[label].name
+        elif is_lobar:
+            name = named.table[LOBAR_OFFSET + min(lobes)].name
+        else:
+            name = named.key(branch) if gone == [label] else named.joint_name(gone)
+        if len(gone) == 1 and gone[0] in removal.staying:
+            ends = [b.points_ras[-1] for b in named.tree.branches[named.tree.span(branch)]]
+            inside = [n for n in np.unique(removal.parts.at(ends)).tolist() if n in removal.labels]
+            name += "+".join("abc"[n % 10 - 1] for n in inside if n % 10 and n // 10 == gone[0])
+        stem_serves: list[int] = []
+        # The trap is a stem that serves the resection so largely that it looks like the one to divide.
+        if branch not in named.roots and (
+            named.labels[parent] in removal.touched or self.gone_mm[parent] > self.kept_mm[parent]
+        ):
+            stem_serves = [n for n in named.segments_beyond(parent, TWIG_MM) if n in removal.staying]
+        span = named.tree.span(branch)
+        weights = (named.lengths_mm * self.goes)[span]
+        # Which lobe a bronchus serves does not hang on the names of its segments.
+        is_sure = named.kind == BRONCHUS and label not in SEGMENTS and lobes <= removal.lobes
+        confidence = named.confidence[branch]
+        if not is_sure:
+            confidence = min(confidence, np.average(named.confidence[span], weights=weights))
+        return replace(
+            self._place(branch, name, float(confidence)),
+            also_serves=tuple(SEGMENTS[n].key for n in beyond if n not in removal.touched),
+            stem_serves=tuple(SEGMENTS[n].key for n in stem_serves),
+        )
+
+    def _place(self, branch: int, name: str, confidence: float) -> Cut:
+        named, branches = self.named, self.named.tree.branches
+        chain = [branch]
+        while len(main := [n for n in named.children(chain[-1]) if named.subtree_mm[n] >= TWIG_MM]) == 1:
+            chain += main
+        line = np.concatenate([branches[n].points_ras for n in chain])
+        lengths_mm = named.lengths_mm[chain]
+        is_seen = branch not in named.roots
+        parent = branches[branch].parent
+        wall_mm = branches[parent].radius_mm if is_seen else 0.0
+        free_mm = max(float(lengths_mm.sum()) - wall_mm, 0.0)
+        at_mm = wall_mm + min(free_mm / 2, _LONGEST_STUMP_MM)
+        before, point, after = points_along(line, [min(at_mm, lengths_mm.sum()) - 4, at_mm, at_mm + 4])
+        there = chain[min(int(np.searchsorted(np.cumsum(lengths_mm), at_mm)), len(chain) - 1)]
+        direction = unit(after - before)
+        side = 1 if SEGMENTS[min(self.removal.touched)].side == anatomy.RIGHT else -1
+        origin = f"off {self._stem_name(parent)}" if is_seen else "origin not traced"
+        return Cut(
+            kind=named.kind,
+            name=name,
+            branch=branch,
+            place=f"{origin}, runs {_course(direction * (side, 1, 1))}",
+            point_ras=tuple(point.tolist()),
+            direction_ras=tuple(direction.tolist()),
+            diameter_mm=2 * branches[there].radius_mm,
+            free_length_mm=free_mm if is_seen else None,
+            confidence=confidence,
+            lesion_mm=float(self.lesion.distances_mm(point[None])[0]),
+        )
+
+    def _stem_name(self, branch: int) -> str:
+        named = self.named
+        label, beyond = int(named.labels[branch]), named.segments_beyond(branch, TWIG_MM)
+        if label in SEGMENTS:
+            return named.key(branch)
+        if named.kind != BRONCHUS and label == anatomy.CENTRAL:
+            return f"the main {named.kind}"
+        lobes = {SEGMENTS[n].lobe for n in beyond}
+        is_first = named.labels[named.tree.branches[branch].parent] != label
+        if len(lobes) == 1 and len(beyond) > 1 and not (named.kind == BRONCHUS and is_first):
+            return f"the {named.joint_name(beyond)} stem"
+        return f"the {named.table[label].name.lower()}"
+
+    def border_veins(self) -> Iterator[Cut]:
+        """For each border, its longest vein."""
+        named, longest = self.named, {}
+        length_mm = named.tree.summed(named.lengths_mm * self.is_border)
+        for stem in sorted(named.tree.stems(self.is_border), key=length_mm.__getitem__):
+            if length_mm[stem] >= TWIG_MM:
+                longest[tuple(sorted((int(named.labels[stem]), int(named.parted[stem]))))] = stem
+        for pair, stem in sorted(longest.items()):
+            own = [n for n in named.tree.subtree(stem) if self.is_border[n]]
+            points = np.concatenate([named.tree.branches[n].points_ras for n in own])
+            vein = self._place(stem, named.key(stem), float(named.confidence[stem]))
+            yield replace(
+                vein,
+                place=f"between {' and '.join(SEGMENTS[n].key for n in pair)}",
+                lesion_mm=float(self.lesion.distances_mm(points).min()),
+            )
+
+
+def _course(direction: np.ndarray) -> str:
+    """In words, for a direction whose first axis is lateral."""
+    words = ("medially", "laterally"), ("back", "forward"), ("down", "up")
+    axes = [axis for axis in np.argsort(-np.abs(direction))[:2].tolist() if abs(direction[axis]) > 0.45]
+    return " and ".join(words[axis][int(direction[axis] > 0)] for axis in axes) or "outwards"
