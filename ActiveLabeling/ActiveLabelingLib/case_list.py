@@ -1,4 +1,4 @@
-"""The table of queued, finished, test or set-aside cases."""
+"""The table that shows one list of cases."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,13 @@ from lungseg.active.records import Case
 
 # Enough to choose from, and few enough that a study of any size opens at once.
 ROWS = 100
-_HEADERS = ("Case", "Kind", "Entropy", "Status")
+_HEADERS = ("Case", "Kind", "Doubt", "Status")
 
 
 class CaseList:
     def __init__(self, table: Any) -> None:
         self._table = table
+        self._cases: Sequence[Case] = []
         self._cells: list[tuple[str, ...]] = []
         table.columnCount = len(_HEADERS)
         table.setHorizontalHeaderLabels(list(_HEADERS))
@@ -22,8 +23,13 @@ class CaseList:
         table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 6
         table.horizontalHeader().stretchLastSection = True
 
-    def name_at(self, row: int) -> str:
-        return self._cells[row][0]
+    def at(self, row: int) -> Case:
+        return self._cases[row]
+
+    @property
+    def selected(self) -> Case | None:
+        items = self._table.selectedItems()
+        return self._cases[items[0].row()] if items else None
 
     def show(self, cases: Sequence[Case]) -> None:
         cells = [
@@ -31,10 +37,11 @@ class CaseList:
                 case.name,
                 str(case.kind),
                 "" if case.entropy is None else f"{case.entropy:.3f}",
-                case.status_text,
+                f"{case.status_text}. {case.remark}" if case.remark else case.status_text,
             )
             for case in cases
         ]
+        self._cases = cases
         if cells == self._cells:
             return
         self._cells = list(cells)

@@ -7,12 +7,15 @@ from typing import ClassVar
 
 import slicer
 
+from ActiveLabelingLib.chest_review import ChestReview
 from ActiveLabelingLib.images import Images
 from ActiveLabelingLib.viewer import Viewer
+from lungseg import progress
 from lungseg.active.annotator import Annotator
-from lungseg.active.records import Case, Round
-from lungseg.active.settings import REGION_DONE, Kind
+from lungseg.active.records import Case, Listing, Round, Source
+from lungseg.active.settings import DONE, Kind
 from lungseg.active.study import Study
+from lungseg.active.trials import Trial
 from lungseg.errors import InputError
 from lungseg.extension.logic import Logic
 
@@ -32,8 +35,9 @@ class ActiveLabelingLogic(Logic):
         self.viewer, self.images = Viewer(), Images()
         self.study: Study | None = None
         self.annotator_name: str | None = None
-        # Called when a region comes back from HiPCTVessels.
-        self.on_region_done: Callable[[str], None] = self.finish_region
+        # Called when a case comes back from another module, with whether it is done.
+        self.on_return: Callable[[str, bool], None] = self.take_back
+        self.chests = ChestReview(lambda name, done: self.on_return(name, done))
         self.set_aside: list[str] = []
         self._shown: Case | None = None
         self._visited: list[str] = []
@@ -73,8 +77,8 @@ class ActiveLabelingLogic(Logic):
     @property
     def case(self) -> Case | None:
         """The case in hand, as it now is in the study."""
-        if self.study and self._shown and (self._shown.kind == Kind.REGION or self.viewer.has_case):
-            return self.study.case(self._shown.name)
+        if self.study and self._shown and (not self._shown.kind.is_classified or self.viewer.has_case):
+            return self.study.case_by_id(self._shown.id)
         return None
 
     @property
@@ -85,11 +89,15 @@ class ActiveLabelingLogic(Logic):
     def guess_is_revealed(self) -> bool:
         return self._shown is not None and self._shown.name in self._revealed
 
-    def next_case(self) -> Case | None:
-        """Show the best free case; from a test case, the next test case. `set_aside` names any passed over."""
-        among_tests, self.set_aside = bool(self._shown and self._shown.is_test), []
-        annotator = self.annotator
-        while case := (among_tests and annotator.next_test_case()) or annotator.next_case():
+    def next_case(self, listing: Listing = Listing.QUEUE) -> Case | None:
+        """Show the best free case of the queue, the test cases or the disputed ones.
+
+        After the last test case comes the queue. `set_aside` names any case that was passed over.
+        """
+        annotator, self.set_aside = self.annotator, []
+        while case := annotator.next_case(listing) or (
+            annotator.next_case() if listing == Listing.TEST else None
+        ):
             try:
                 return self.show(case.name)
             except UnreadableCaseError as error:
@@ -105,18 +113,8 @@ class ActiveLabelingLogic(Logic):
 
         study, case = self.opened(), self.annotator.claim(name)
         source = study.source(case)
-        if case.kind == Kind.REGION:
-            self._leave()
-            self.viewer.clear()
-            self._shown = case
-            slicer.util.selectModule("HiPCTVessels")
-            slicer.util.getModuleWidget("HiPCTVessels").open_region(
-                source.image,
-                source.mask,
-                study.vessel_model(),
-                source.box,
-                lambda: self.on_region_done(case.name),
-            )
+        if not case.kind.is_classified:
+            self._lend(case, source)
             return case
         try:
             ct = self.images.get(source.image)
@@ -136,20 +134,33 @@ class ActiveLabelingLogic(Logic):
         """Show nothing, and free the case for the others."""
         self._leave()
         self.viewer.clear()
+        self.chests.hide()
         self.annotator.release()
 
-    def label(self, label: str) -> Case:
+    def label(self, label: str, *, comment: str = "", adjudicate: bool = False) -> Case:
         """Label the case in view. Returns it as it was; from now on its guess counts as seen."""
         case = self._in_hand()
-        if case.kind != Kind.REGION and not self.viewer.is_in_view:
+        if case.kind.is_classified and not self.viewer.is_in_view:
             self.show(case.name)
             raise InputError(f"The views showed another image; {case.name} is back, so look and label again.")
-        before = self.annotator.label(case.name, label, saw_guess=self.guess_is_revealed)
+        if adjudicate:
+            before = self.annotator.adjudicate(
+                case.name, label, comment=comment, saw_guess=self.guess_is_revealed
+            )
+        else:
+            # The panel shows a settled label, and who gave it.
+            saw_others = (
+                case.labelled_by or self.annotator.name
+            ).casefold() != self.annotator.name.casefold()
+            before = self.annotator.label(
+                case.name, label, comment=comment, saw_guess=self.guess_is_revealed, saw_others=saw_others
+            )
         self.reveal_guess()
         return before
 
-    def finish_region(self, name: str) -> None:
-        self.annotator.label(name, REGION_DONE)
+    def take_back(self, name: str, done: bool) -> None:
+        if done:
+            self.annotator.label(name, DONE)
         self.put_down()
 
     def reveal_guess(self) -> None:
@@ -169,7 +180,7 @@ class ActiveLabelingLogic(Logic):
     def undo(self) -> Case:
         """Withdraw this annotator's latest label, and return to its case."""
         case = self.annotator.undo()
-        if case.kind != Kind.REGION:
+        if case.kind.is_classified:
             # The label is undone, even if its case cannot be shown just now.
             with suppress(InputError):
                 self.show(case.name)
@@ -196,6 +207,54 @@ class ActiveLabelingLogic(Logic):
             device=self.state["device"],
         )
 
+    def teach(self, on_done: Callable[[list[Trial]], object] | None = None) -> None:
+        """Start teaching the chest models from the reviewed chests."""
+        self.start_file_job(
+            "ActiveLabelingLib.tasks:teach", on_done, folder=self.opened().folder, device=self.state["device"]
+        )
+
+    def edit(self, name: str, new_name: str, patient: str) -> list[str]:
+        """Rename a case or change its patient. Returns what to tell the user."""
+        from lungseg.active.case_edits import edit_case
+
+        notes: list[str] = []
+        with progress.listening(lambda text, _: notes.append(text)):
+            case = edit_case(self.opened(), name, new_name=new_name, patient=patient)
+        self._visited = [case.name if visited == name else visited for visited in self._visited]
+        if self._shown and self._shown.id == case.id:
+            self._revealed |= {case.name} if self.guess_is_revealed else set()
+            self._shown = case
+        return [f"Saved {case.name}.", *notes]
+
+    def remove(self, name: str) -> None:
+        from lungseg.active.case_edits import remove_cases
+
+        if self._shown and self._shown.name == name:
+            self.put_down()
+        remove_cases(self.opened(), [name])
+        self._visited = [visited for visited in self._visited if visited != name]
+
+    def _lend(self, case: Case, source: Source) -> None:
+        """Open a case in the module where its work is done."""
+        if case.kind == Kind.CHEST and not source.image.is_dir():
+            self.opened().set_aside(case, problem := f"{source.image} is missing; put it back, or relink it.")
+            self.put_down()
+            raise UnreadableCaseError(f"{case.name} is set aside: {problem}")
+        self._leave()
+        self.viewer.clear()
+        self._shown = case
+        if case.kind == Kind.CHEST:
+            self.chests.open(case.name, source.image, case.remark or "")
+            return
+        slicer.util.selectModule("HiPCTVessels")
+        slicer.util.getModuleWidget("HiPCTVessels").open_region(
+            source.image,
+            source.mask,
+            self.opened().vessel_model(),
+            source.box,
+            lambda: self.on_return(case.name, True),
+        )
+
     def _in_hand(self) -> Case:
         if (case := self.case) is None:
             raise InputError("No case is shown; press Next case.")
@@ -209,5 +268,5 @@ class ActiveLabelingLogic(Logic):
     def _read_ahead(self, shown: Case) -> None:
         study = self.opened()
         for name in [name for name in self.annotator.upcoming(2) if name != shown.name][:1]:
-            if (source := study.source(study.case(name))).kind != Kind.REGION:
+            if (source := study.source(study.case(name))).kind.is_classified:
                 self.images.read_ahead(source.image)

@@ -1,5 +1,6 @@
 """The parts of the panel that create a study and add cases to it."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import slicer
 
 from ActiveLabelingLib.logic import ActiveLabelingLogic
 from ActiveLabelingLib.study_actions import StudyActions
+from lungseg import progress
 from lungseg.active.records import NewCase
 from lungseg.active.settings import LIDC_CHARACTERISTICS, Kind, Network
 from lungseg.errors import InputError
@@ -18,7 +20,7 @@ from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
 from lungseg.extension.status import wait_cursor
 
-_KINDS = {Kind.NODULE.value: "Nodules", Kind.SCAN.value: "Whole scans"}
+_KINDS = {"": "Tell by their size", Kind.NODULE.value: "Nodules", Kind.SCAN.value: "Whole scans"}
 _NETWORKS = {
     Network.MEASURES.value: "Default",
     Network.CNN.value: "The paper's 3D CNN",
@@ -40,6 +42,7 @@ class NewCases:
         panel.on_click(ui.addTableButton, lambda: self._add(self._ask_for_table()))
         panel.on_click(ui.addFolderButton, lambda: self._add(self._ask_for_folder()))
         panel.on_click(ui.addPointButton, self._pick_point)
+        panel.on_click(ui.addCohortButton, self._add_cohort)
         panel.on_click(ui.addRegionsButton, self._add_regions)
         ui.scanSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._on_scan_signal)
 
@@ -51,18 +54,32 @@ class NewCases:
 
     def _ask_for_table(self) -> str:
         return qt.QFileDialog.getOpenFileName(
-            self._panel.parent, "Table of cases", "", "Tables (*.csv *.tsv *.txt)"
+            self._panel.parent, "Table of cases", "", "Tables (*.csv *.xlsx *.tsv *.txt)"
         )
 
     def _ask_for_folder(self, title: str = "Folder of images") -> str:
         return qt.QFileDialog.getExistingDirectory(self._panel.parent, title)
 
-    @staticmethod
-    def _read(path: str, kind: str) -> list[NewCase]:
-        from lungseg.active.case_table import read_cases
+    def _telling(self) -> AbstractContextManager[None]:
+        """What the library has to say goes to the panel."""
+        return progress.listening(
+            lambda text, share: self._logic.notices.append(text) if share is None else None
+        )
 
+    def _read(self, path: str, kind: str, learnt: tuple[str, ...]) -> list[NewCase]:
+        self._actions.ensure_readers()
+        from lungseg.active.case_table import likely_label_column, read_cases, unused_columns
+
+        shown = Kind(kind) if kind else None
         with wait_cursor():
-            return read_cases(path, kind=Kind(kind))
+            cases = read_cases(path, kind=shown)
+        if column := likely_label_column(cases, learnt):
+            question = f"The table has no labels under 'label'. Are they in the column '{column}'?"
+            if slicer.util.confirmYesNoDisplay(question, "LungSegTools"):
+                cases = read_cases(path, kind=shown, label_column=column)
+        if unused := unused_columns(cases, learnt):
+            self._logic.notices.append(f"Columns that are kept but not used: {', '.join(unused)}.")
+        return cases
 
     def _create(self, path: str | None) -> None:
         """`path` is None for an empty study, and blank if the user cancelled."""
@@ -71,15 +88,16 @@ class NewCases:
         if path == "":
             return
         ui = self._ui
-        cases = self._read(path, ui.newKindBox.currentData) if path else []
+        learnt = LIDC_CHARACTERISTICS if ui.characteristicsBox.checked else ()
+        cases = self._read(path, ui.newKindBox.currentData, learnt) if path else []
         settings = settings_for(
             cases,
             ui.classesEdit.text,
             network=Network(ui.networkBox.currentData),
-            characteristics=LIDC_CHARACTERISTICS if ui.characteristicsBox.checked else (),
+            characteristics=learnt,
         )
         if folder := self._ask_for_folder("Folder for the new study"):
-            with wait_cursor():
+            with wait_cursor(), self._telling():
                 create_study(folder, cases, settings).close()
             self._actions.open(Path(folder))
             if cases:
@@ -89,10 +107,22 @@ class NewCases:
         from lungseg.active.intake import add_cases
 
         if path:
-            cases = self._read(path, self._ui.addKindBox.currentData)
-            add_cases(self._logic.opened(), cases)
+            study = self._logic.opened()
+            cases = self._read(path, self._ui.addKindBox.currentData, study.settings.characteristics)
+            with wait_cursor(), self._telling():
+                add_cases(study, cases)
             self._panel.say(
                 f"Cases added: {len(cases):,}. They come last in the queue until the next retraining."
+            )
+
+    def _add_cohort(self) -> None:
+        if folder := self._ask_for_folder("The folder that lungseg batch wrote"):
+            self._actions.ensure_readers()
+            self._logic.start_file_job(
+                "ActiveLabelingLib.tasks:add_cohort",
+                self._actions.report,
+                folder=self._logic.opened().folder,
+                cohort=Path(folder),
             )
 
     def _add_regions(self) -> None:
@@ -133,8 +163,13 @@ class NewCases:
 
     def _add_point(self, points: list[Point]) -> None:
         from lungseg.active.intake import add_point
+        from LungSegToolsLib.results import source_of
 
-        ct = nodes.read_volume(self._ui.scanSelector.currentNode(), copy=False)
-        case = add_point(self._logic.opened(), ct, points[0], patient=self._ui.patientEdit.text)
+        scan = self._ui.scanSelector.currentNode()
+        ct = nodes.read_volume(scan, copy=False)
+        with self._telling():
+            case = add_point(
+                self._logic.opened(), ct, points[0], patient=self._ui.patientEdit.text, scan=source_of(scan)
+            )
         where = "the test cases, where its patient is" if case.is_test else "the queue"
         self._panel.say(f"Added {case.name} to {where}.")

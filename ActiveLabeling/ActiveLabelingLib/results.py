@@ -1,4 +1,4 @@
-"""The part of the panel that shows how good the model is, and exports."""
+"""The part of the panel that shows how good the model is and how the readers agree, and exports."""
 
 import importlib.util
 import tempfile
@@ -7,10 +7,9 @@ from pathlib import Path
 import qt
 import slicer
 
-from lungseg.active.exports import export_study
 from lungseg.active.plots import performance_png
 from lungseg.active.records import Round
-from lungseg.active.summaries import describe_round
+from lungseg.active.summaries import describe_agreement, describe_round, describe_workload
 from lungseg.extension.panel import Panel
 
 # Twice the pixels that it is shown with, for dense screens.
@@ -27,8 +26,14 @@ class Results:
         ui, study = self._ui, self._panel.logic.study
         if study is None or self._panel.steps.current != ui.resultsStep:
             return
+        from lungseg.active.agreement import agreements, workloads
+
+        readers = [*map(describe_agreement, agreements(study)[:1]), *map(describe_workload, workloads(study))]
+        ui.readersLabel.text = "\n".join(readers)
         rounds = study.rounds()
-        lines = [describe_round(done, study.settings) for done in rounds if done.number == rounds[-1].number]
+        lines = [
+            describe_round(done, study.settings) for done in {done.kind: done for done in rounds}.values()
+        ]
         tested = [done for done in rounds if done.performance]
         if tested and not importlib.util.find_spec("matplotlib"):
             lines.append("Retrain once on this computer to install what draws the curves.")
@@ -45,6 +50,8 @@ class Results:
             self._plotted = tested
 
     def _export(self) -> None:
+        from lungseg.active.exports import export_study
+
         if folder := qt.QFileDialog.getExistingDirectory(self._panel.parent, "Folder for the tables"):
             written = export_study(self._panel.logic.opened(), folder)
             self._panel.say(f"Wrote {', '.join(written)} to {folder}.")

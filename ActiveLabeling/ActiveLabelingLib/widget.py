@@ -8,13 +8,16 @@ from pathlib import Path
 import qt
 import slicer
 
+from ActiveLabelingLib.case_editor import CaseEditor
 from ActiveLabelingLib.case_list import ROWS, CaseList
+from ActiveLabelingLib.design import Design
 from ActiveLabelingLib.logic import ActiveLabelingLogic
 from ActiveLabelingLib.new_cases import NewCases
 from ActiveLabelingLib.results import Results
-from lungseg.active.records import Case, Listing, Round
-from lungseg.active.settings import MAX_CLASSES, REGION_DONE, Kind
-from lungseg.active.summaries import describe_counts, describe_round
+from ActiveLabelingLib.teaching import Teaching
+from lungseg.active.records import Case, Listing, Round, Status
+from lungseg.active.settings import CANNOT_TELL, DONE, MAX_CLASSES, Kind
+from lungseg.active.summaries import describe_counts, describe_reading, describe_round
 from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.computing import Computing
@@ -28,7 +31,9 @@ _LISTINGS = {
     Listing.QUEUE.value: "Queue",
     Listing.FINISHED.value: "Finished",
     Listing.TEST.value: "Test cases",
+    Listing.DISPUTED.value: "To adjudicate",
     Listing.SET_ASIDE.value: "Set aside",
+    Listing.REMOVED.value: "Removed",
 }
 _BUTTONS_IN_A_ROW = 3
 
@@ -38,14 +43,12 @@ class ActiveLabelingWidget(Panel):
 
     def wire(self) -> None:
         ui, logic = self.ui, self.logic
-        self.cases, self.new_cases, self.results = (
-            CaseList(ui.caseTable),
-            NewCases(self, logic, self),
-            Results(self),
-        )
+        self.cases, self.new_cases = CaseList(ui.caseTable), NewCases(self, logic, self)
+        self._parts = Design(self), CaseEditor(self, self.cases), Results(self), Teaching(self)
         self.computing = Computing(self)
         self._scene_study, self._has_readers = "", False
-        logic.on_region_done = self._region_done
+        self._commented: int | None = None
+        logic.on_return = self._take_back
 
         ui.annotatorEdit.text = qt.QSettings().value(_ANNOTATOR_SETTING) or getpass.getuser()
         logic.set_annotator(ui.annotatorEdit.text)
@@ -59,6 +62,8 @@ class ActiveLabelingWidget(Panel):
             button.minimumHeight, button.toolTip = 32, "Give this label and go on"
             grid.addWidget(button, *divmod(index, _BUTTONS_IN_A_ROW))
             self.on_click(button, partial(self._label, index), str(index + 1))
+        self.on_click(ui.unsureButton, partial(self._give, CANNOT_TELL), "0")
+        ui.commentEdit.connect("returnPressed()", ui.commentEdit.clearFocus)
         # Slicer's slice views use B, F, G, R, S, T and V.
         self.on_click(ui.nextButton, self._next, "N")
         self.on_click(ui.skipButton, self._skip, "K")
@@ -104,7 +109,8 @@ class ActiveLabelingWidget(Panel):
         finally:
             self._show_study()
             self._show_case(self.logic.case)
-            self.results.refresh()
+            for part in self._parts:
+                part.refresh()
 
     def _follow_the_scene(self) -> None:
         """A scene that was saved with another study opens it; closing a scene leaves the study open."""
@@ -122,9 +128,10 @@ class ActiveLabelingWidget(Panel):
         ui.studyLabel.text = study.folder.name if study else "No study is open."
         if study:
             ui.countsLabel.text = describe_counts(study.counts())
-            listing = Listing(ui.listingBox.currentData)
-            self.cases.show(study.cases(listing, limit=ROWS, annotator=self.logic.annotator.name))
-        ui.retrainButton.enabled = ui.addRegionsButton.enabled = not self.logic.busy
+            self.cases.show(study.cases(self._listing, limit=ROWS, annotator=self.logic.annotator.name))
+        ui.retrainButton.enabled = ui.addRegionsButton.enabled = (
+            ui.addCohortButton.enabled
+        ) = not self.logic.busy
         ui.addPointButton.checked = self.picker.active
 
     def _show_case(self, case: Case | None) -> None:
@@ -136,15 +143,27 @@ class ActiveLabelingWidget(Panel):
             if index < len(labels):
                 button.text = f"{index + 1}  {labels[index]}".replace("&", "&&")
         ui.caseLabel.text = case.name if case else "Press Next case to begin."
+        ui.unsureButton.enabled = ui.commentEdit.enabled = case is not None and case.kind.is_classified
+        if (case and case.id) != self._commented:
+            self._commented = case and case.id
+            ui.commentEdit.clear()
+        own = case and logic.annotator.own_reading(case)
+        details = [case.remark] if case and case.remark else []
+        if case and case.dispute:
+            duty = "Your label is final." if self._adjudicates(case) else "It waits for adjudication."
+            details.append(f"Read as {', '.join(map(str, case.dispute))}. {duty}")
+        elif case and own and not case.label:
+            details.append(f"You gave {own.label}; it needs another reading.")
+        ui.detailsLabel.text, ui.detailsLabel.visible = "\n".join(details), bool(details)
         facts = []
         if case:
             facts += ["test case"] * case.is_test
-            facts += [f"labelled {case.status_text}"] if case.label else []
-            facts += [] if case.entropy is None else [f"entropy {case.entropy:.3f}"]
+            facts += [f"labelled {case.label}, by {case.labelled_by}"] if case.label else []
+            facts += [] if case.entropy is None else [f"doubt {case.entropy:.3f}"]
             facts += [case.guess] if case.guess and logic.guess_is_revealed else []
         ui.factsLabel.text = "; ".join(facts)
         ui.nextButton.enabled = logic.study is not None and (
-            not case or bool(case.label) or case.kind == Kind.REGION
+            not case or bool(case.label or case.dispute or own) or not case.kind.is_classified
         )
         ui.undoButton.enabled = logic.study is not None
         ui.skipButton.enabled = case is not None and case.label is None
@@ -153,9 +172,19 @@ class ActiveLabelingWidget(Panel):
         ui.windowButton.enabled = logic.viewer.has_case
 
     def _labels(self, case: Case | None) -> tuple[str, ...]:
-        if case and case.kind == Kind.REGION:
-            return (REGION_DONE,)
-        return self.logic.study.settings.classes if self.logic.study else ()
+        """A chest is finished in BronchialSegments, which saves it."""
+        if case and not case.kind.is_classified:
+            return (DONE,) if case.kind == Kind.REGION else ()
+        study = self.logic.study
+        return study.settings.classes if study and study.kinds() != [Kind.CHEST] else ()
+
+    @property
+    def _listing(self) -> Listing:
+        return Listing(self.ui.listingBox.currentData)
+
+    def _adjudicates(self, case: Case) -> bool:
+        """Only from that list, so that a reader who goes back to a case does not overrule their colleague."""
+        return bool(case.dispute) and self._listing == Listing.DISPUTED
 
     def _extras(self) -> list[str]:
         return ["vessels"] if Kind.REGION in self.logic.opened().kinds() else []
@@ -174,25 +203,39 @@ class ActiveLabelingWidget(Panel):
     def _open_row(self, row: int, _column: int) -> None:
         def show() -> None:
             self.ensure_readers()
-            self.logic.show(self.cases.name_at(row))
+            if (case := self.cases.at(row)).status == Status.REMOVED:
+                raise InputError(f"{case.name} has been removed; restore it first.")
+            self.logic.show(case.name)
 
         self.attempt(show)
 
     def _next(self, *news: str) -> None:
         self.say("\n".join(news))
         self.ensure_readers()
-        before, case = self.logic.case, self.logic.next_case()
+        listing = self._listing if self._listing in (Listing.TEST, Listing.DISPUTED) else Listing.QUEUE
+        case = self.logic.next_case(listing)
         ending = [] if case else [self.logic.annotator.why_no_case()]
-        if before and before.is_test and case and not case.is_test:
+        if listing == Listing.DISPUTED and not case:
+            ending = ["No case is left for you to adjudicate."]
+        elif listing == Listing.TEST and case and not case.is_test:
             ending = ["No test case is left for you; this one is from the queue."]
         self.say("\n".join([*news, *self.logic.set_aside, *ending]))
 
     def _label(self, index: int) -> None:
-        label = self._labels(self.logic.case)[index]
-        before = self.logic.label(label)
-        guess = f" ({before.guess})" if before.guess else ""
-        replaced = f" It replaces {before.label}, by {before.labelled_by}." if before.label else ""
-        self._next(f"Saved {before.name} as {label}{guess}.{replaced}")
+        self._give(self._labels(self.logic.case)[index])
+
+    def _give(self, label: str) -> None:
+        logic, case = self.logic, self.logic.case
+        replaced, is_final = (
+            case and logic.annotator.own_reading(case),
+            bool(case and self._adjudicates(case)),
+        )
+        before = logic.label(label, comment=self.ui.commentEdit.text, adjudicate=is_final)
+        self.ui.commentEdit.clearFocus()  # or the digits would go on into the comment
+        said = describe_reading(
+            logic.annotator, logic.opened().case(before.name), None if is_final else replaced
+        )
+        self._next(f"Saved {said}{f' ({before.guess})' if before.guess else ''}")
         self._retrain_if_due()
 
     def _skip(self) -> None:
@@ -202,13 +245,13 @@ class ActiveLabelingWidget(Panel):
     def _undo(self) -> None:
         self.ensure_readers()
         case = self.logic.undo()
-        now = f"is again {case.status_text}" if case.label else "has no label"
+        now = f"is again {case.status_text}" if case.label or case.dispute else "has no label"
         self.say(f"Undone: {case.name} {now}.")
 
-    def _region_done(self, name: str) -> None:
+    def _take_back(self, name: str, done: bool) -> None:
         def finish() -> None:
-            self.logic.finish_region(name)
-            self.say(f"{name} is done.")
+            self.logic.take_back(name, done)
+            self.say(f"{name} is done." if done else f"{name} is saved, and stays in the queue.")
             self._retrain_if_due()
 
         slicer.util.selectModule(self.moduleName)

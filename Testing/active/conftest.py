@@ -1,10 +1,21 @@
+from dataclasses import replace
+
 import pytest
 
 from host.fixtures import app  # noqa: F401
 from lungseg.active.case_table import read_cases
 from lungseg.active.example import write_example
 from lungseg.active.intake import create_study
-from lungseg.active.settings import Settings
+from lungseg.active.settings import Network, Settings
+
+
+@pytest.fixture(autouse=True)
+def _short_trainings(request, monkeypatch):
+    """Generated nodules are learnt in a few steps. Panels train in a child process, and load no torch."""
+    if "app" not in request.fixturenames:
+        from lungseg.active.classifier import RECIPES
+
+        monkeypatch.setitem(RECIPES, Network.MEASURES, replace(RECIPES[Network.MEASURES], first_epochs=20))
 
 
 @pytest.fixture(scope="session")

@@ -66,7 +66,7 @@ def test_skip_back_undo_and_reopen(app, study):
     app.settle()
     panel.ui.caseTable.cellDoubleClicked(0, 0)
     app.type("1")
-    assert "It replaces malignant" in panel.status.text
+    assert "It replaces your malignant" in panel.status.text
     assert study.case(second).label == "benign"
 
 
@@ -114,6 +114,33 @@ def test_test_cases_are_labelled_one_after_another_from_their_list(app, study):
         app.type("1")
     assert (study.counts().test_labelled, study.counts().labelled) == (12, 16)
     assert "this one is from the queue" in panel.status.text
+
+
+def test_two_readers_disagree_and_only_the_list_of_disputes_adjudicates(app, study):
+    panel = open_panel(app, study.folder)
+    ui = panel.ui
+    app.choose(ui.doubleBox, "all")
+    name = study.cases()[0].name
+    Annotator(study, "colleague").label(name, "malignant")
+    app.type("N")
+    assert (ui.caseLabel.text, "malignant" in all_text(panel) + ui.detailsLabel.text) == (name, False)
+    assert all(map(app.in_sight, (ui.unsureButton, ui.nextButton, ui.caseTable)))
+    ui.commentEdit.text = "motion"
+    app.type("0")
+    assert "disagree" in panel.status.text
+    app.type("Backspace")
+    app.type("1")
+    assert study.case(name).label is None
+    app.choose(ui.listingBox, "disputed")
+    ui.caseTable.cellDoubleClicked(0, 0)
+    app.type("2")
+    assert study.case(name).status_text.endswith("(adjudicated)")
+    app.reach(ui.exportButton)
+    assert "1 of them 'cannot tell'" in ui.readersLabel.text
+    app.choose(ui.listingBox, "finished")
+    ui.caseTable.selectRow(0)
+    app.press(ui.removeButton)
+    assert study.counts().removed == 1
 
 
 def test_a_click_in_a_transformed_scan_adds_that_nodule(app, tmp_path):

@@ -1,12 +1,15 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from lungseg.active.annotator import Annotator
 from lungseg.active.records import Listing
-from lungseg.active.regions import add_regions
+from lungseg.active.regions import add_regions, earlier_and_new_paint
 from lungseg.active.rounds import RoundOptions, run_round
 from lungseg.active.settings import Kind
 from lungseg.errors import InputError
+from lungseg.vessels.annotation.project import prepare_project
 from lungseg.vessels.learning.options import Options
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.phantom import make_vessels
@@ -53,6 +56,20 @@ def test_regions_share_the_queue_and_their_paint_trains_a_copy_of_the_model(stud
     trained = run_round(study, RoundOptions(minutes=0.01))[1]
     assert (study.vessel_model(), model.read_bytes()) == (study.folder / trained.model, original)
     assert study.case(regions[1].name).entropy != regions[1].entropy
+
+
+def test_earlier_paint_is_trained_on_without_being_named(study, vessels, tmp_path):
+    image, model, labels = vessels
+    project = prepare_project(str(image), tmp_path / "project")
+    project.model.write_bytes(model.read_bytes())
+    PaintStore.open(project.labels_path, open_source(image)).write(np.s_[0:32, 0:64, 0:64], labels)
+    add_regions(study, image, project.model, count=1, side=32)
+    other = shutil.copytree(image, tmp_path / "other.ome.zarr")
+    write_source(Source.of_array(labels), finished := tmp_path / "finished.ome.zarr")
+    add_regions(study, other, model, labels=finished, count=1, side=32)
+    members = study.members(Kind.REGION)
+    assert members[0].source.mask == project.labels_path
+    assert earlier_and_new_paint(members) == [(image, project.labels_path), (other, finished)]
 
 
 def test_a_region_opens_in_the_vessel_module_and_comes_back_done(app, vessels, tmp_path):

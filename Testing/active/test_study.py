@@ -46,6 +46,7 @@ def test_a_claim_holds_until_it_expires_and_a_late_label_is_kept(study, monkeypa
     assert second.next_case().name == case.name
     second.label(case.name, "benign")
     assert first.label(case.name, "Malignant").labelled_by == "second"
+    assert study.case(case.name).status == Status.DISPUTED
     assert first.undo().label == "benign"
 
 
@@ -145,7 +146,7 @@ def test_a_study_can_move_alone_or_with_its_images(example, tmp_path):
 
 
 def test_a_newer_or_damaged_study_is_refused_plainly(study, tmp_path):
-    study.database.run("PRAGMA user_version = 2")
+    study.database.run("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer"):
         Study(study.folder)
     (tmp_path / "study.sqlite").write_text("not a database " * 20)

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 from lungseg.active.case_table import read_cases, read_rows
 from lungseg.active.intake import create_study, infer_classes
 from lungseg.active.settings import Kind, Settings
 from lungseg.errors import InputError
+from lungseg.imaging.io import write_volume
+from lungseg.imaging.volume import Grid, Volume
 from lungseg.tables import write_table
 
 
@@ -49,6 +52,50 @@ def test_tables_as_people_save_them(read, tmp_path, text):
 def test_a_faulty_table_is_refused_with_the_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in (
+        ["Nodules"],
+        [],
+        ["Case", "Image", "Label", "Patient"],
+        [7, "a.nrrd", 1.0, 42],
+        [],
+        [8, "b.nrrd"],
+    ):
+        sheet.append(row)
+    sheet["D4"].number_format = "0000"
+    book.save(tmp_path / "cases.xlsx")
+    cases = read_cases(tmp_path / "cases.xlsx")
+    assert [(c.name, c.label, c.patient) for c in cases] == [("7", "1", "0042"), ("8", None, "")]
+    (tmp_path / "cases.xlsx").write_text("case,image")
+    with pytest.raises(InputError, match="save it again"):
+        read_cases(tmp_path / "cases.xlsx")
+
+
+def test_labels_under_another_name_are_asked_about_and_unused_columns_named(lungseg, tmp_path):
+    (table := tmp_path / "cases.csv").write_text(
+        "case,image,Diagnosis,Age\na,a.nrrd,cancer,60\nb,b.nrrd,scar,70\n"
+    )
+    refusal = lungseg("active", "init", tmp_path / "study", table)
+    assert (refusal.code, "--label-column diagnosis" in refusal.err) == (2, True)
+    said = lungseg("active", "init", tmp_path / "study", table, "--label-column", "Diagnosis").out
+    assert all(part in said for part in ("not used: age.", "2 labelled", "Positive class: cancer"))
+    assert (
+        "diagnosis, age" in lungseg("active", "init", tmp_path / "other", table, "--label-column", "none").out
+    )
+
+
+def test_a_whole_ct_without_a_point_is_a_scan(tmp_path):
+    for name, half_mm in (("chest", 150), ("crop", 20)):
+        grid = Grid.upright([-half_mm] * 3, [half_mm] * 3, 10)
+        write_volume(Volume(np.zeros(grid.shape, np.int16), grid), tmp_path / f"{name}.nii.gz")
+    assert [case.source.kind for case in read_cases(tmp_path)] == [Kind.SCAN, Kind.NODULE]
 
 
 def test_a_table_in_another_encoding_is_refused(read):

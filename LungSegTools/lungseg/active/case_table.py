@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from unicodedata import normalize
 
 from lungseg.active.database import FILE_NAME
+from lungseg.active.image_kinds import kinds_shown
 from lungseg.active.records import NewCase, Source
 from lungseg.active.settings import Kind, class_name, column_name
 from lungseg.errors import InputError
@@ -17,13 +19,20 @@ from lungseg.tables import split_table
 _ALIASES = {
     "case": ("case_id", "caseid", "id"),
     "image": ("image_path", "image_file", "path", "file"),
-    "patient": ("patient_id", "patientid"),
+    "patient": ("patient_id", "patientid", "patient_code", "subject", "subject_id", "participant", "pid"),
     "mask": ("mask_path", "mask_file"),
 }
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
 _POINT_COLUMNS = {("r_mm", "a_mm", "s_mm"): (1, 1, 1), ("l_mm", "p_mm", "s_mm"): (-1, -1, 1)}
 _SPLITS = {"test": True, "train": False, "training": False, "": None}
 _KNOWN = frozenset({"case", "image", "patient", "label", "mask", "kind", "split"})
+# Says that a table has no labels, whatever its columns look like.
+NO_LABELS = "none"
+_LABEL_LIKE = re.compile(
+    r"(.*_)?(labels?|class|classes|diagnos[ei]s?|dx|malignan\w+|cancer|truth|outcome|target|category|histology"
+    r"|pathology)(_.*)?"
+)
+_CLASS_WORDS = frozenset({"benign", "malignant", "negative", "positive", "cancer", "normal", "abnormal"})
 
 
 @dataclass(frozen=True)
@@ -34,22 +43,61 @@ class TableRow:
     cells: Mapping[str, str]
 
 
-def read_cases(path: Path | str, *, kind: Kind = Kind.NODULE) -> list[NewCase]:
-    """The cases in a table, or a folder of image files and DICOM folders. `kind` is for rows with none."""
+def read_cases(
+    path: Path | str, *, kind: Kind | None = None, label_column: str | None = None
+) -> list[NewCase]:
+    """The cases in a table, or a folder of image files and DICOM folders.
+
+    `kind` is for rows with none. Without it, a whole CT that has no point or mask is a scan, and any other image
+    a nodule. `label_column` is the table's name for its labels.
+    """
     path = Path(path).absolute()
-    if not path.is_dir():
-        return [_case(row, path.parent, kind) for row in read_rows(path, ("case", "image"))]
-    cases = [NewCase(name, Source(kind, image)) for name, image in _images_in(path)]
+    if path.is_dir():
+        cases = [NewCase(name, Source(kind or Kind.NODULE, image)) for name, image in _images_in(path)]
+        stated = [False] * len(cases)
+    else:
+        rows = read_rows(path, ("case", "image"), label_column=label_column)
+        cases = [_case(row, path.parent, kind or Kind.NODULE) for row in rows]
+        stated = ["kind" in row.cells for row in rows]
     if not cases:
         raise InputError(
             f"{path} holds no NIfTI, NRRD or MetaImage files and no DICOM folders; give one that does."
         )
+    sources = {n: case.source for n, case in enumerate(cases) if not (kind or stated[n])}
+    unplaced = {n: source.image for n, source in sources.items() if not (source.point_ras or source.mask)}
+    for n, shown in zip(unplaced, kinds_shown(list(unplaced.values())), strict=True):
+        if shown != Kind.NODULE:
+            cases[n] = replace(cases[n], source=replace(sources[n], kind=shown))
     return cases
 
 
-def read_rows(path: Path, required: Sequence[str]) -> list[TableRow]:
-    """The rows of a CSV file whose header has the `required` columns. Each row must name its own case."""
-    header, delimiter, records = split_table(path, required, _column_names)
+def unused_columns(cases: Sequence[NewCase], learnt: Sequence[str] = ()) -> list[str]:
+    """The columns that are only stored."""
+    used = {*learnt, *(column for columns in _POINT_COLUMNS for column in columns)}
+    return [
+        column for column in dict.fromkeys(c for case in cases for c in case.columns) if column not in used
+    ]
+
+
+def likely_label_column(cases: Sequence[NewCase], learnt: Sequence[str] = ()) -> str | None:
+    """In a table without labels, the column that seems by its name or its values to hold them."""
+    if any(case.label for case in cases):
+        return None
+    for column in unused_columns(cases, learnt):
+        values = {class_name(case.columns.get(column, "")) for case in cases} - _BLANKS
+        if values and (_LABEL_LIKE.fullmatch(column) or values <= _CLASS_WORDS):
+            return column
+    return None
+
+
+def read_rows(path: Path, required: Sequence[str], *, label_column: str | None = None) -> list[TableRow]:
+    """The rows of a table whose header has the `required` columns. Each row must name its own case."""
+    labels = column_name(label_column or "label")
+    needs_labels = "label" in required or labels not in ("label", NO_LABELS)
+    wanted = [*(column for column in required if column != "label"), *[labels] * needs_labels]
+    header, delimiter, records = split_table(path, wanted, partial(_column_names, kept=labels))
+    if labels != "label":
+        header = [{"label": "unused_label", labels: "label"}.get(column, column) for column in header]
     if twice := next((column for column in header if column and header.count(column) > 1), None):
         raise InputError(f"{path.name} has two columns called '{twice}'; rename or delete one.")
     rows = [_row(header, cells, delimiter, f"{path.name}, line {line}") for line, cells in records]
@@ -90,10 +138,10 @@ def label_in(cells: Mapping[str, str]) -> str | None:
     return None if label in _BLANKS else label
 
 
-def _column_names(cells: list[str]) -> list[str]:
+def _column_names(cells: list[str], kept: str) -> list[str]:
     header = [column_name(cell) for cell in cells]
     for column, aliases in _ALIASES.items():
-        if column not in header and (alias := next((a for a in aliases if a in header), None)):
+        if column not in header and (alias := next((a for a in aliases if a in header and a != kept), None)):
             header[header.index(alias)] = column
     return header
 
@@ -151,6 +199,10 @@ def _point(row: TableRow) -> tuple[float, ...] | None:
 
 def _images_in(folder: Path) -> Iterator[tuple[str, Path]]:
     """Each image file, and each subfolder as a DICOM series. Segmentations and hidden files are left."""
+    if any(path.suffix.lower() == ".dcm" for path in folder.iterdir()):
+        raise InputError(
+            f"{folder.name} is itself a folder of DICOM files; give the folder that has a subfolder for each scan."
+        )
     for path in sorted(folder.iterdir()):
         lower = path.name.lower()
         if lower.startswith((".", "__")) or lower.endswith(".seg.nrrd") or (path / FILE_NAME).exists():

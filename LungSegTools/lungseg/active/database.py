@@ -1,85 +1,23 @@
-"""The SQLite file of a study: its tables, its version and its transactions."""
+"""The SQLite file of a study: its version and its transactions."""
 
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from lungseg.active.schema import STEPS
 from lungseg.active.settings import Settings
 from lungseg.errors import InputError
 from lungseg.files import check_version
 
 FILE_NAME = "study.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = len(STEPS)
 # Writes take milliseconds, and a round's results under a second, so this is only ever reached by a fault.
 BUSY_TIMEOUT_S = 30
-# Cases that no round has ranked yet come last, in the order in which they were added.
-UNRANKED = 2**31
-IS_QUEUED = "label IS NULL AND is_test = 0 AND problem IS NULL"
-
-SCHEMA = f"""
-CREATE TABLE settings (json TEXT NOT NULL);
-CREATE TABLE patients (key TEXT PRIMARY KEY, is_test INTEGER NOT NULL);
-CREATE TABLE cases (
-    id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL,
-    key TEXT NOT NULL UNIQUE,
-    kind TEXT NOT NULL,
-    patient TEXT NOT NULL,
-    patient_key TEXT NOT NULL REFERENCES patients,
-    is_test INTEGER NOT NULL,
-    added_at TEXT NOT NULL,
-    problem TEXT,
-    label TEXT,  -- with labelled_by, a copy of the case's latest row in labels that is not undone
-    labelled_by TEXT,
-    rank INTEGER NOT NULL
-);
-CREATE INDEX queue ON cases (rank, id) WHERE {IS_QUEUED};
-CREATE INDEX states ON cases (is_test, label, problem);
-CREATE TABLE sources (
-    case_id INTEGER PRIMARY KEY REFERENCES cases,
-    json TEXT NOT NULL,
-    columns TEXT NOT NULL
-);
-CREATE TABLE labels (
-    id INTEGER PRIMARY KEY,
-    case_id INTEGER NOT NULL REFERENCES cases,
-    label TEXT NOT NULL,
-    annotator TEXT NOT NULL COLLATE NOCASE,
-    labelled_at TEXT NOT NULL,
-    saw_guess INTEGER NOT NULL,
-    undone_at TEXT
-);
-CREATE INDEX labels_of_case ON labels (case_id);
-CREATE TABLE claims (
-    case_id INTEGER PRIMARY KEY REFERENCES cases,
-    annotator TEXT NOT NULL COLLATE NOCASE,
-    expires REAL NOT NULL
-);
-CREATE TABLE skips (
-    case_id INTEGER NOT NULL REFERENCES cases,
-    annotator TEXT NOT NULL COLLATE NOCASE,
-    PRIMARY KEY (case_id, annotator)
-);
-CREATE TABLE rounds (
-    number INTEGER NOT NULL,
-    kind TEXT NOT NULL,
-    finished_at TEXT NOT NULL,
-    json TEXT NOT NULL,
-    PRIMARY KEY (number, kind)
-);
-CREATE TABLE scores (
-    case_id INTEGER PRIMARY KEY REFERENCES cases,
-    round INTEGER NOT NULL,
-    entropy REAL NOT NULL,
-    probabilities TEXT
-);
-PRAGMA user_version = {FORMAT_VERSION};
-"""
 
 
 def now() -> str:
@@ -89,46 +27,77 @@ def now() -> str:
 class Database:
     """One connection. It keeps SQLite's rollback journal: the write-ahead log fails on network shares."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, settings: Settings | None = None) -> None:
+        """With `settings`, the file is a new study's."""
         with _explained():
             self._connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
         self._connection.row_factory = sqlite3.Row
         try:
             self.run("PRAGMA synchronous = EXTRA")
-            version = self.run("PRAGMA user_version")[0][0]
-            if version == 0:
+            if settings:
+                with self.transaction():
+                    self._upgrade()
+                    self.run("INSERT INTO settings VALUES (?)", json.dumps(asdict(settings)))
+            if (version := self._version()) == 0:
                 raise InputError(f"{path.name} is not a lungseg study; give a folder that init made.")
             check_version({"format_version": version}, FORMAT_VERSION, "This study")
+            if version < FORMAT_VERSION:
+                self._upgrade_file()
         except InputError:
             self.close()
             raise
 
-    @classmethod
-    def create(cls, path: Path, settings: Settings) -> "Database":
-        with _explained(), closing(sqlite3.connect(path)) as connection, connection:
-            connection.executescript(f"BEGIN; {SCHEMA}")
-            connection.execute("INSERT INTO settings VALUES (?)", [json.dumps(asdict(settings))])
-        return cls(path)
+    def _version(self) -> int:
+        return self.run("PRAGMA user_version")[0][0]
+
+    def _upgrade(self) -> None:
+        with self.transaction():
+            for step in STEPS[self._version() :]:
+                # One by one, since executescript would end the transaction.
+                for statement in step.split(";\n"):
+                    self.run(statement)
+            self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _upgrade_file(self) -> None:
+        """An archived study that cannot be written to is upgraded in memory, and stays read-only."""
+        try:
+            self._upgrade()
+        except InputError as error:
+            if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_READONLY:
+                raise
+            with closing(self._connection) as stored:
+                self._connection = sqlite3.connect(":memory:", isolation_level=None)
+                self._connection.row_factory = sqlite3.Row
+                stored.backup(self._connection)
+            self._upgrade()
+            self.run("PRAGMA query_only = ON")
 
     def close(self) -> None:
         self._connection.close()
 
-    def run(self, statement: str, *values: Any) -> list[sqlite3.Row]:
+    def run(self, statement: str, *values: Any, **named: Any) -> list[sqlite3.Row]:
         """All the rows at once, so that no reader holds a lock while it works."""
         with _explained():
-            return self._connection.execute(statement, values).fetchall()
+            return self._connection.execute(statement, named or values).fetchall()
 
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         with _explained():
             self._connection.executemany(statement, rows)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """All of the enclosed changes or none, on disk when it ends, and with no other writer in between."""
+        return self._begun("IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """The enclosed queries all see the same state."""
+        return self._begun("DEFERRED")
+
+    @contextmanager
+    def _begun(self, mode: str) -> Iterator[None]:
         if self._connection.in_transaction:
             yield
             return
-        self.run("BEGIN IMMEDIATE")
+        self.run(f"BEGIN {mode}")
         with _explained(), self._connection:
             yield
 

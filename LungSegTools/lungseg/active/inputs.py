@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungseg import progress
+from lungseg.active.image_kinds import MAX_CROP_MM
 from lungseg.active.measures import MEASURE_COUNT, measure_nodule
 from lungseg.active.records import Source
 from lungseg.active.settings import Kind, Network
@@ -26,8 +27,6 @@ INPUT_VERSION = 1
 IMAGE_SHAPES = {Kind.NODULE: (16, 32, 32), Kind.SCAN: (20, 50, 50)}
 NODULE_SPACING_MM = np.array([1.5, 0.75, 0.75])
 WINDOW_HU = (-1000, 400)
-# An image wider and deeper than this is a scan, and its middle is the heart rather than a nodule.
-MAX_CROP_MM = 160.0
 # Enough for the largest nodule and for an annotator to see what lies around it.
 CUT_HALF_WIDTH_MM = 48.0
 

@@ -1,6 +1,5 @@
-"""Adding cases to a study, and fixing which patients are kept for testing."""
+"""Creating a study, and adding cases and labels to it."""
 
-import hashlib
 import json
 import uuid
 from collections import Counter
@@ -12,29 +11,28 @@ from typing import Any
 from lungseg import progress
 from lungseg.active.annotator import Annotator
 from lungseg.active.case_table import label_in, number, read_rows
-from lungseg.active.database import FILE_NAME, UNRANKED, Database, now
+from lungseg.active.database import FILE_NAME, Database, now
 from lungseg.active.inputs import cut_around, in_hounsfield, missing
 from lungseg.active.locations import source_to_json
+from lungseg.active.patients import aliases_of, dicom_identity, link_earlier_cases, place_patients, salt_of
 from lungseg.active.records import Case, NewCase, Source
-from lungseg.active.settings import MAX_CLASSES, Kind, Settings
+from lungseg.active.schema import IMPORTED, UNRANKED
+from lungseg.active.settings import CANNOT_TELL, MAX_CLASSES, Kind, Settings, evident_positive
 from lungseg.active.study import Study
 from lungseg.errors import InputError
 from lungseg.files import atomic_path
 from lungseg.imaging.io import write_volume
 from lungseg.imaging.volume import Volume
 
-# Who gave the labels that came with a table.
-IMPORTED = "imported"
-# Negative first, so that sensitivity is that of the finding.
+# A table that has only one class of such a pair means both.
 _PAIRS = (("benign", "malignant"), ("0", "1"), ("negative", "positive"), ("no", "yes"), ("false", "true"))
 # Among this many labels, one that occurs once is more likely a remark than a class.
 _STRAY_AMONG = 20
-_NEGATIVE_STARTS = ("benign", "normal", "healthy", "control", "negative", "absent", "no ", "non", "not ")
 
 
 def infer_classes(cases: Iterable[NewCase]) -> tuple[str, ...]:
     """The classes that a table's labels stand for; benign and malignant if it has none."""
-    found = Counter(case.label for case in cases if case.label)
+    found = Counter(str(case.label) for case in cases if case.label not in (None, CANNOT_TELL))
     for pair in _PAIRS:
         if set(found) <= set(pair):
             return pair
@@ -48,7 +46,8 @@ def infer_classes(cases: Iterable[NewCase]) -> tuple[str, ...]:
             )
         if len(found) > 2 and found[label] == 1 and found.total() >= _STRAY_AMONG:
             raise InputError(f"Only one case has the label '{label}'; correct it, or name the classes.")
-    return tuple(sorted(found, key=lambda label: (not label.startswith(_NEGATIVE_STARTS), label)))
+    positive = evident_positive(tuple(found))
+    return tuple(sorted(found, key=lambda label: (label == positive, label)))
 
 
 def settings_for(cases: Sequence[NewCase], classes: str = "", **choices: Any) -> Settings:
@@ -69,7 +68,7 @@ def check_cases(cases: Sequence[NewCase], settings: Settings) -> None:
         if case.name.casefold() in names:
             raise InputError(f"Two cases are called '{case.name}'; give each its own name.")
         names.add(case.name.casefold())
-        if case.label is not None and case.label not in settings.classes:
+        if case.label not in (None, CANNOT_TELL, *settings.classes):
             raise InputError(
                 f"Case {case.name} has the label '{case.label}'; use {' or '.join(settings.classes)}."
             )
@@ -93,7 +92,10 @@ def create_study(folder: Path | str, cases: Sequence[NewCase], settings: Setting
         raise InputError(f"{folder} already holds a study; add cases to it, or choose another folder.")
     check_cases(cases, settings)
     check_characteristics(cases, settings)
-    with atomic_path(folder / FILE_NAME) as staged, Study(folder, Database.create(staged, settings)) as study:
+    with (
+        atomic_path(folder / FILE_NAME) as staged,
+        Study(folder, Database(staged, settings=settings)) as study,
+    ):
         add_cases(study, cases)
     return Study(folder)
 
@@ -101,36 +103,75 @@ def create_study(folder: Path | str, cases: Sequence[NewCase], settings: Setting
 def add_cases(study: Study, cases: Sequence[NewCase]) -> None:
     """Add all of the cases or none. One whose image is missing is added, but set aside."""
     check_cases(cases, study.settings)
-    database, added_at = study.database, now()
+    link_earlier_cases(study)
+    database, added_at, aliases = study.database, now(), aliases_of(cases, salt_of(study))
     sources = [(source_to_json(c.source, study.folder), json.dumps(dict(c.columns))) for c in cases]
     problems = [None if c.source.image.exists() else missing(c.source.image) for c in cases]
     with database.transaction():
         taken = {row[0] for row in database.run("SELECT key FROM cases")}
         if clash := next((case.name for case in cases if case.name.casefold() in taken), None):
             raise InputError(f"The study already has a case '{clash}'; rename it or leave it out.")
-        is_test = _assign_patients(study, cases)
+        places = place_patients(study, cases, aliases)
         first = database.run("SELECT coalesce(max(id), 0) + 1 FROM cases")[0][0]
         rows = []
-        for case_id, (case, problem) in enumerate(zip(cases, problems, strict=True), first):
+        for case_id, (case, problem, (key, is_test)) in enumerate(
+            zip(cases, problems, places, strict=True), first
+        ):
             identity = case_id, case.name, case.name.casefold(), case.source.kind
-            patient = case.patient, case.patient_key, is_test[case.patient_key]
-            rows.append(
-                (*identity, *patient, added_at, problem, case.label, case.label and IMPORTED, UNRANKED)
-            )
-        database.run_many(f"INSERT INTO cases VALUES ({', '.join('?' * 12)})", rows)
+            patient = case.patient, key, is_test and case.source.kind.is_classified
+            label = case.label, case.label and IMPORTED, case.label is not None
+            rows.append((*identity, *patient, added_at, problem, *label, UNRANKED))
+        database.run_many(
+            f"""INSERT INTO cases (id, name, key, kind, patient, patient_key, is_test, added_at, problem,
+            label, labelled_by, readings, rank) VALUES ({", ".join("?" * 13)})""",
+            rows,
+        )
         database.run_many(
             "INSERT INTO sources VALUES (?, ?, ?)", [(i, *s) for i, s in enumerate(sources, first)]
         )
+        database.run("INSERT INTO unlinked SELECT id FROM cases WHERE id >= ? AND problem IS NOT NULL", first)
         database.run(
-            """INSERT INTO labels SELECT NULL, id, label, labelled_by, added_at, 0, NULL FROM cases
-            WHERE id >= ? AND label IS NOT NULL""",
+            """INSERT INTO labels (case_id, label, annotator, labelled_at, saw_guess)
+            SELECT id, label, labelled_by, added_at, 0 FROM cases WHERE id >= ? AND label IS NOT NULL""",
             first,
+        )
+    _note_patients(cases, aliases, [key for key, _ in places])
+
+
+def _note_patients(cases: Sequence[NewCase], aliases: Sequence[Sequence[str]], keys: Sequence[str]) -> None:
+    codes: dict[str, set[str]] = {}
+    for case, key in zip(cases, keys, strict=True):
+        codes.setdefault(key, set()).add(case.patient.casefold())
+    if joined := [" and ".join(sorted(names - {""})) for names in codes.values() if len(names - {""}) > 1]:
+        progress.note(
+            f"These share an image or a DICOM PatientID, and count as one patient: {'; '.join(joined[:5])}."
+        )
+    unknown = sum(
+        case.source.kind.is_classified and len(set(names)) == 1
+        for case, names in zip(cases, aliases, strict=True)
+    )
+    if unknown > 1:
+        progress.note(
+            f"Nothing says whose {unknown:,} of the cases are, so each of their images counts as a patient. "
+            "If someone has several, give a table with a patient column."
         )
 
 
-def add_point(study: Study, ct: Volume, point_ras: Sequence[float], *, patient: str, name: str = "") -> Case:
-    """Add the nodule at a point. The study keeps its own cut of the scan, so the scan need not be a file."""
-    if not (patient := patient.strip()):
+def add_point(
+    study: Study,
+    ct: Volume,
+    point_ras: Sequence[float],
+    *,
+    patient: str = "",
+    name: str = "",
+    scan: Path | None = None,
+) -> Case:
+    """Add the nodule at a point. The study keeps its own cut of the scan, so the scan need not be a file.
+
+    If it is, `scan` is its path, and a DICOM PatientID there joins this case to the patient's others.
+    """
+    identity = scan and dicom_identity(scan, salt_of(study))
+    if not (patient := patient.strip() or (f"P-{identity[-8:]}" if identity else "")):
         raise InputError(
             "Name the patient, so that their nodules are never split between training and testing."
         )
@@ -142,50 +183,23 @@ def add_point(study: Study, ct: Volume, point_ras: Sequence[float], *, patient: 
     name = name.strip() or next(free for free in names if free.casefold() not in taken)
     path = study.folder / "cases" / f"{uuid.uuid4().hex}.nrrd"
     write_volume(cut, path)
+    source = Source(Kind.NODULE, path, None, tuple(map(float, point_ras)))
     try:
-        add_cases(
-            study, [NewCase(name, Source(Kind.NODULE, path, None, tuple(map(float, point_ras))), patient)]
-        )
+        add_cases(study, [NewCase(name, source, patient, scan=scan)])
     except InputError:
         path.unlink()
         raise
     return study.case(name)
 
 
-def import_labels(annotator: Annotator, table: Path | str) -> int:
-    """Give all of the labels in a table with the columns case and label, or none. Returns how many."""
-    rows = [(row.cells["case"], label_in(row.cells)) for row in read_rows(Path(table), ("case", "label"))]
-    given = [(name, label) for name, label in rows if label is not None]
-    with annotator.study.database.transaction():
-        for name, label in given:
-            annotator.label(name, label)
-    return len(given)
+def import_labels(annotator: Annotator, table: Path | str, *, label_column: str | None = None) -> list[Case]:
+    """Give all of the labels in a table with the columns case, label and perhaps comment, or none of them.
 
-
-def _assign_patients(study: Study, cases: Sequence[NewCase]) -> dict[str, bool]:
-    """Whether each patient is a test patient. A known one never changes side.
-
-    New ones are dealt out evenly, label by label and in an order that their names and the seed fix. A table
-    that names its own test cases gets no others. Regions are never test cases.
+    Returns their cases as they now are.
     """
-    known = {key: bool(test) for key, test in study.database.run("SELECT key, is_test FROM patients")}
-    new: dict[str, bool] = {}
-    labels: dict[str, str] = {}
-    for case in cases:
-        key, wanted = case.patient_key, False if case.source.kind == Kind.REGION else case.is_test
-        if key in known and wanted not in (None, known[key]):
-            side = "test" if known[key] else "train"
-            raise InputError(f"The patient of case {case.name} is already in {side}; give the same split.")
-        if key not in known:
-            labels[key] = max(labels.get(key, ""), case.label or "")
-            if wanted is not None:
-                new[key] = wanted
-    share = 0.0 if any(new.values()) else study.settings.test_share
-
-    def turn(key: str) -> tuple[str, bytes]:
-        return labels[key], hashlib.sha256(f"{study.settings.seed}:{key}".encode()).digest()
-
-    for count, key in enumerate(sorted(labels.keys() - new.keys(), key=turn), len(known)):
-        new[key] = int((count + 1) * share + 1e-9) > int(count * share + 1e-9)
-    study.database.run_many("INSERT INTO patients VALUES (?, ?)", list(new.items()))
-    return known | new
+    rows = read_rows(Path(table), ("case", "label"), label_column=label_column)
+    given = [(row.cells, label) for row in rows if (label := label_in(row.cells)) is not None]
+    with annotator.study.database.transaction():
+        for cells, label in given:
+            annotator.label(cells["case"], label, comment=cells.get("comment", ""))
+        return [annotator.study.case(cells["case"]) for cells, _ in given]

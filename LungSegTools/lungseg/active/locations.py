@@ -9,12 +9,12 @@ from typing import Any
 from lungseg.active.records import Source
 from lungseg.active.settings import Kind
 
-_PATHS = ("image", "mask", "model")
+PATHS = ("image", "mask", "model", "earlier")
 
 
 def source_to_json(source: Source, folder: Path) -> str:
     data: dict[str, Any] = {"kind": source.kind, "point_ras": source.point_ras, "box": source.box}
-    data |= {name: _places(path, folder) for name in _PATHS if (path := getattr(source, name))}
+    data |= {name: _places(path, folder) for name in PATHS if (path := getattr(source, name))}
     return json.dumps(data)
 
 
@@ -24,7 +24,7 @@ def source_from_json(text: str, folder: Path) -> Source:
         kind=Kind(data["kind"]),
         point_ras=data["point_ras"] and tuple(data["point_ras"]),
         box=data["box"] and tuple(map(tuple, data["box"])),
-        **{name: _found(data[name], folder) for name in _PATHS if name in data},
+        **{name: _found(data[name], folder) for name in PATHS if name in data},
     )
 
 

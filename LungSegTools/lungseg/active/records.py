@@ -13,7 +13,8 @@ class Source:
     """Where a case's voxels are.
 
     For a region, `mask` is the vessel labels to paint in, `box` the (start, stop) voxels along z, y and x,
-    and `model` the vessel model that ranks it.
+    `model` the vessel model that ranks it, and `earlier` labels of the same image that were made before.
+    For a chest, `image` is its results folder.
     """
 
     kind: Kind
@@ -22,11 +23,15 @@ class Source:
     point_ras: tuple[float, ...] | None = None
     box: tuple[tuple[int, int], ...] | None = None
     model: Path | None = None
+    earlier: Path | None = None
 
 
 @dataclass(frozen=True)
 class NewCase:
-    """A case to add or to predict. `is_test` is None where the study should decide."""
+    """A case to add or to predict. `is_test` is None where the study should decide.
+
+    `scan` is the CT that its image was made from. The study reads whose it is, and does not keep the path.
+    """
 
     name: str
     source: Source
@@ -34,6 +39,7 @@ class NewCase:
     label: str | None = None
     is_test: bool | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    scan: Path | None = None
 
     @property
     def patient_key(self) -> str:
@@ -47,6 +53,9 @@ class Status(StrEnum):
     CLAIMED = "claimed"
     SKIPPED = "skipped"
     LABELLED = "labelled"
+    PARTLY_READ = "needs another reading"
+    DISPUTED = "to adjudicate"
+    REMOVED = "removed"
     TEST = "test"
     SET_ASIDE = "set aside"
 
@@ -55,12 +64,31 @@ class Listing(StrEnum):
     QUEUE = "queue"
     FINISHED = "finished"
     TEST = "test"
+    DISPUTED = "disputed"
     SET_ASIDE = "set-aside"
+    REMOVED = "removed"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One person's answer for one case."""
+
+    annotator: str
+    label: str
+    comment: str = ""
+    adjudication: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.label} ({self.annotator}{f': {self.comment}' if self.comment else ''})"
 
 
 @dataclass(frozen=True)
 class Case:
-    """A case in a study. `label` is only ever a person's; `probabilities` are the model's, by class."""
+    """A case in a study. `label` is what its readers have settled on; `probabilities` are the model's.
+
+    `dispute` has the readings that wait for adjudication, and is empty before, so that readers stay blind.
+    `remark` says why a chest is in doubt, or why a point gets no score.
+    """
 
     id: int
     name: str
@@ -74,6 +102,9 @@ class Case:
     problem: str | None
     entropy: float | None
     probabilities: Mapping[str, float] | None
+    dispute: tuple[Reading, ...] = ()
+    remark: str | None = None
+    removed: str | None = None
 
     @property
     def status_text(self) -> str:
@@ -81,6 +112,8 @@ class Case:
             Status.LABELLED: f"{self.label}, by {self.labelled_by}",
             Status.CLAIMED: f"with {self.claimed_by}",
             Status.SET_ASIDE: f"set aside: {self.problem}",
+            Status.DISPUTED: f"to adjudicate: {', '.join(map(str, self.dispute))}",
+            Status.REMOVED: f"removed: {self.removed}" if self.removed else "removed",
         }
         return details.get(self.status, str(self.status))
 
@@ -103,11 +136,27 @@ class Counts:
     test: int
     test_labelled: int
     set_aside: int
+    disputed: int = 0
+    partly_read: int = 0
+    removed: int = 0
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The test AUC less that of the model that had `since_labels`, on the same cases, with its 95% interval."""
+
+    since_labels: int
+    auc: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class Performance:
-    """On test cases. With more than two classes each figure is the mean of one class against the rest."""
+    """On test cases. With more than two classes each figure is the mean of one class against the rest.
+
+    With two, `sensitivity` is that for the class `positive`. Intervals are of 95%; version 1 had only the AUC's.
+    """
 
     cases: int
     auc: float
@@ -116,6 +165,13 @@ class Performance:
     sensitivity: float
     specificity: float
     roc: list[list[float]]
+    sensitivity_low: float | None = None
+    sensitivity_high: float | None = None
+    specificity_low: float | None = None
+    specificity_high: float | None = None
+    positive: str = ""
+    # How many test cases the rarest class has.
+    rarest: int = 0
 
 
 @dataclass(frozen=True)
@@ -137,3 +193,4 @@ class Round:
     performance: Performance | None = None
     # For regions, whose ranking is slow: stands for all that it depends on.
     basis: str = ""
+    gain: Gain | None = None

@@ -15,11 +15,12 @@ from lungseg.active.records import NewCase, Round, Source
 from lungseg.active.settings import REGIONS_AT_ONCE, Kind
 from lungseg.active.study import Member, Ranking, Study
 from lungseg.errors import InputError
+from lungseg.vessels.annotation.project import DESCRIPTION, Project, default_folder
 from lungseg.vessels.learning.model import Model
 from lungseg.vessels.learning.options import Options
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.regions import REGION_SIDE, mean_entropies, region_boxes
-from lungseg.vessels.stores.opening import is_url, open_source
+from lungseg.vessels.stores.opening import Location, is_url, open_source
 from lungseg.vessels.tissue import find_tissue
 from lungseg.vessels.training import train_to_file
 
@@ -38,7 +39,9 @@ def add_regions(
 ) -> int:
     """Add up to `count` regions that hold tissue, drawn at random from those not yet in the study.
 
-    Paint goes to the label store `labels`, by default one inside the study. Returns how many were added.
+    Paint goes to the store `labels`: by default that of the image's HiPCTVessels project, else one inside the
+    study. `labels` can also be a finished label volume, which is then trained on beside the new paint. Returns
+    how many were added.
     """
     if is_url(image):
         raise InputError(
@@ -49,8 +52,22 @@ def add_regions(
     volume, members = open_source(image), study.members(Kind.REGION)
     known = [m for m in members if m.source.image.exists() and m.source.image.samefile(image)]
     stem = _stem(known[0].name) if known else _new_stem(image, {_stem(m.name).casefold() for m in members})
-    store = Path(labels or (known and known[0].source.mask) or study.folder / f"regions/{stem}.ome.zarr")
-    store = store.absolute()
+    given = Path(labels).absolute() if labels else None
+    earlier = given if given and given.exists() and not _is_paint(given) else None
+    if earlier and open_source(earlier).shape != volume.shape:
+        raise InputError(f"{earlier.name} has another size than {image.name}; give that image's labels.")
+    projects = _projects(image, model)
+    stores = [
+        None if earlier else given,
+        *(member.source.mask for member in known[:1]),
+        *(project.labels_path for project in projects if _is_of(project, image)),
+    ]
+    store = next(filter(None, stores), study.folder / f"regions/{stem}.ome.zarr")
+    if not (given or projects or known):
+        progress.note(
+            f"What {model.name} was trained on is not known, so rounds will train it on the new paint alone. "
+            "If it has labels of this image, give them with --labels."
+        )
     if sum(m.source.mask == store for m in members) > sum(m.source.mask == store for m in known):
         raise InputError(f"{store.name} holds the labels of another image; give each image its own.")
     PaintStore.open(store, volume)
@@ -64,7 +81,9 @@ def add_regions(
         box = tuple((part.start, part.stop) for part in boxes[index])
         if len(cases) < count and box not in taken and tissue.touches(boxes[index]):
             name = f"{stem} " + ",".join(f"{start}:{stop}" for start, stop in box)
-            cases.append(NewCase(name, Source(Kind.REGION, image, store, box=box, model=model)))
+            cases.append(
+                NewCase(name, Source(Kind.REGION, image, store, box=box, model=model, earlier=earlier))
+            )
     if not cases:
         raise InputError(f"Every region of {image.name} that holds tissue is already in the study.")
     add_cases(study, cases)
@@ -81,7 +100,7 @@ def rank_regions(
     if finished and study.labelled_since(last.last_label if last else 0, Kind.REGION):
         trained = f"models/{done.kind}-{done.number:04}.safetensors"
         minutes = TRAINING_MINUTES if math.isinf(minutes) else minutes
-        if _train(finished, model, study.folder / trained, Options(minutes=minutes, device=device)):
+        if _train(members, model, study.folder / trained, Options(minutes=minutes, device=device)):
             model, done = study.folder / trained, replace(done, model=trained)
     waiting: dict[Path, list[Member]] = defaultdict(list)
     for member in members:
@@ -106,9 +125,46 @@ def rank_regions(
     return Ranking(done, order, readable=order, entropy=entropy, problems=problems)
 
 
-def _train(finished: Sequence[Member], model: Path, output: Path, options: Options) -> bool:
-    volumes = list({(member.source.image, member.source.mask or ""): None for member in finished})
+def earlier_and_new_paint(members: Sequence[Member]) -> list[tuple[Location, Path]]:
+    """Each image with each of its labels: the regions' own, and those of the projects that they come from."""
+    sources = [member.source for member in members]
+    pairs: dict[Path, Location] = {}
+    for image, model in dict.fromkeys((source.image, source.model) for source in sources):
+        for project in _projects(image, model):
+            place = project.image if is_url(project.image) else project.folder / project.image
+            pairs[project.labels_path.resolve()] = place
+    for source in sources:
+        pairs |= {path.resolve(): source.image for path in (source.earlier, source.mask) if path}
+    return [
+        (image, labels) for labels, image in pairs.items() if labels.exists() and _has_labels(labels, image)
+    ]
+
+
+def _is_paint(path: Path) -> bool:
+    return (path.is_dir() and not any(path.iterdir())) or bool(
+        open_source(path).metadata.get("sparse_labels")
+    )
+
+
+def _has_labels(labels: Path, image: Location) -> bool:
+    return not _is_paint(labels) or bool(PaintStore.open(labels, open_source(image)).painted_chunks())
+
+
+def _projects(image: Path, model: Path | None) -> list[Project]:
+    """The HiPCTVessels projects that hold the model, hold the image or lie beside it."""
+    folders = dict.fromkeys(filter(None, (model and model.parent, image.parent, default_folder(str(image)))))
+    return [Project.load(folder) for folder in folders if (folder / DESCRIPTION).is_file()]
+
+
+def _is_of(project: Project, image: Path) -> bool:
+    places = Path(project.origin), project.folder / project.image
+    return any(place.exists() and place.samefile(image) for place in places)
+
+
+def _train(members: Sequence[Member], model: Path, output: Path, options: Options) -> bool:
     try:
+        if not (volumes := earlier_and_new_paint(members)):
+            raise InputError("No region has any paint.")
         train_to_file(volumes, output, replace(options, method=Model.load(model).method), initial=model)
     except InputError as error:
         progress.note(f"The vessel model stays as it was: {error}")

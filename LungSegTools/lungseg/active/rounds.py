@@ -11,14 +11,18 @@ from lungseg import progress
 from lungseg.active.acquisition import cold_start, rank_cases
 from lungseg.active.classifier import UNLABELLED, Classifier, Pool, fold_of
 from lungseg.active.em import can_train, em_step
-from lungseg.active.metrics import performance
-from lungseg.active.records import Round
-from lungseg.active.rows import build_rows, locked_cache
+from lungseg.active.metrics import gain, performance
+from lungseg.active.patients import link_earlier_cases
+from lungseg.active.records import Gain, Round
+from lungseg.active.rows import Rows, build_rows, locked_cache
 from lungseg.active.settings import Kind
 from lungseg.active.study import Member, Ranking, Study
 from lungseg.active.uncertainty import normalised_entropy
 from lungseg.errors import InputError
 from lungseg.networks.devices import choose_device
+
+# A model is compared with the latest one that had at most this share of its labels.
+EARLIER_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def run_round(study: Study, options: RoundOptions = RoundOptions()) -> list[Roun
     choose_device(options.device)
     rounds, failures = [], []
     with locked_cache(study.folder) as cache:
-        number = 1 + max((done.number for done in study.rounds()), default=0)
+        link_earlier_cases(study)
+        number = study.next_round()
         for kind in kinds:
             start = time.monotonic()
             try:
@@ -47,7 +52,7 @@ def run_round(study: Study, options: RoundOptions = RoundOptions()) -> list[Roun
                 failures.append(error)
                 continue
             if ranking is None:
-                progress.note("The regions keep their order: neither they nor the vessel model have changed.")
+                progress.note(f"The {kind}s keep their order: nothing that it depends on has changed.")
                 continue
             rounds.append(replace(ranking.round, seconds=round(time.monotonic() - start, 2)))
             study.record(replace(ranking, round=rounds[-1]))
@@ -67,21 +72,24 @@ def _rank_kind(
         from lungseg.active.regions import rank_regions
 
         return rank_regions(study, members, done, minutes=options.minutes, device=options.device)
+    if kind == Kind.CHEST:
+        from lungseg.active.chests import rank_chests
+
+        return rank_chests(study, members, done)
+    members.sort(key=lambda member: member.is_test or member.is_unsettled)
     rows = build_rows(members, kind, study.settings, cache=cache, scheduler=options.scheduler)
-    ranking = _rank(study, [members[index] for index in rows.kept], rows.values, done, options)
+    ranking = _rank(study, [members[index] for index in rows.kept], rows, done, options)
     return replace(ranking, problems={members[index].id: text for index, text in rows.problems.items()})
 
 
-def _rank(
-    study: Study, members: Sequence[Member], rows: np.ndarray, done: Round, options: RoundOptions
-) -> Ranking:
-    settings = study.settings
+def _rank(study: Study, members: Sequence[Member], rows: Rows, done: Round, options: RoundOptions) -> Ranking:
+    settings, values = study.settings, rows.values
     ids = np.array([member.id for member in members])
     labels = np.array([settings.classes.index(m.label) if m.label else UNLABELLED for m in members])
     patients = np.array([member.patient_key for member in members])
-    # Test cases come last, and are cut off here before anything is learnt or ranked.
-    size = sum(not member.is_test for member in members)
-    pool = Pool(rows[:size], labels[:size], fold_of(patients[:size].tolist()))
+    # The members that can be learnt from come first. The rest are cut off before anything is learnt or ranked.
+    size = sum(not member.is_test and not member.is_unsettled for member in members)
+    pool = Pool(values[:size], labels[:size], fold_of(patients[:size].tolist()))
     waiting = np.flatnonzero(pool.labels == UNLABELLED)
     done = replace(done, labels=size - len(waiting), cases=size)
     random = np.random.default_rng([settings.seed, done.number])
@@ -95,7 +103,7 @@ def _rank(
     step = em_step(classifier, pool, known=np.array(known) if known else None, minutes=options.minutes)
     probabilities = step.scores.probabilities
     if size < len(members):
-        probabilities = np.vstack([probabilities, classifier.score(rows[size:]).probabilities])
+        probabilities = np.vstack([probabilities, classifier.score(values[size:]).probabilities])
     entropy = normalised_entropy(probabilities)
     order = rank_cases(
         settings.policy,
@@ -108,13 +116,16 @@ def _rank(
     model = f"models/{done.kind}-{done.number:04}.safetensors"
     classifier.save(study.folder / model)
     tested = size + np.flatnonzero(labels[size:] != UNLABELLED)
+    truth = labels[tested], patients[tested].tolist()
+    figures = performance(probabilities[tested], *truth, settings)
     done = replace(
         done,
         pseudo_labels=step.pseudo_labels,
         threshold=round(step.threshold, 4),
         model=model,
         from_scratch=from_scratch,
-        performance=performance(probabilities[tested], labels[tested], patients[tested].tolist()),
+        performance=figures,
+        gain=_gain(study, done, values[tested], probabilities[tested], *truth, options) if figures else None,
     )
     return Ranking(
         done,
@@ -122,17 +133,36 @@ def _rank(
         readable=ids.tolist(),
         entropy=dict(zip(ids.tolist(), entropy.tolist(), strict=True)),
         probabilities=dict(zip(ids.tolist(), probabilities.round(6).tolist(), strict=True)),
+        learnt={member.id: member.label for member in members[:size] if member.label},
     )
 
 
+def _gain(
+    study: Study,
+    done: Round,
+    rows: np.ndarray,
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    patients: Sequence[str],
+    options: RoundOptions,
+) -> Gain | None:
+    """What the latest labels have brought, from an earlier model on today's test cases."""
+    for earlier in reversed(study.rounds(done.kind)):
+        file = study.folder / str(earlier.model)
+        if earlier.model and earlier.labels <= EARLIER_SHARE * done.labels and file.exists():
+            then = Classifier.load(file, device=options.device).score(rows).probabilities
+            return gain(probabilities, then, labels, patients, earlier.labels)
+    return None
+
+
 def _classifier_to_train(study: Study, done: Round, options: RoundOptions) -> Classifier:
-    """The last model, unless the study has outgrown it.
+    """The last model, unless the study has outgrown it or taken back a label that it learnt.
 
     A few epochs would not take in labels that have more than doubled, and its inputs are standardised on the
     cases that there were when it began.
     """
     trained = [earlier for earlier in study.rounds(done.kind) if earlier.model]
-    if trained and not options.fresh:
+    if trained and not options.fresh and not study.has_unlearnt(done.kind):
         last, begun = trained[-1], [earlier for earlier in trained if earlier.from_scratch][-1]
         file = study.folder / str(last.model)
         if not file.exists():

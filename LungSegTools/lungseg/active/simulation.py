@@ -15,6 +15,8 @@ from lungseg.active.acquisition import rank_cases
 from lungseg.active.classifier import UNLABELLED, Classifier, Pool, fold_of
 from lungseg.active.em import Step, can_train, em_step
 from lungseg.active.intake import check_cases, check_characteristics
+from lungseg.active.metrics import positive_last
+from lungseg.active.patients import patients_of
 from lungseg.active.records import NewCase
 from lungseg.active.rows import build_rows
 from lungseg.active.saved_runs import Outcome, Point, Run, SavedRuns
@@ -56,7 +58,7 @@ class Plan:
 class Simulation:
     """For the cases with a known label: `probabilities` (seed, case, class), NaN where a case was not tested.
 
-    `labels_used` is the mean over seeds and folds.
+    The positive class is the last. `labels_used` is the mean over seeds and folds.
     """
 
     names: list[str]
@@ -85,8 +87,10 @@ def simulate(
     kind = kinds.pop()
     rows = build_rows(cases, kind, settings, scheduler=scheduler)
     cases = [cases[index] for index in rows.kept]
-    patients = np.array([case.patient_key for case in cases])
-    labels = np.array([settings.classes.index(c.label) if c.label else UNLABELLED for c in cases])
+    patients = np.array(patients_of(cases))
+    labels = np.array(
+        [settings.classes.index(c.label) if c.label in settings.classes else UNLABELLED for c in cases]
+    )
     if sum(len(set(patients[labels == k])) >= TEST_FOLDS for k in range(len(settings.classes))) < 2:
         raise InputError(
             f"A simulation needs known labels of two classes, each from {TEST_FOLDS} or more patients."
@@ -115,9 +119,10 @@ def simulate(
                 shares
             )
             labels_used[point] = labels_used.get(point, 0) + used / len(runs)
-    return Simulation(
-        [cases[i].name for i in known], patients[known], labels[known], probabilities, labels_used
-    )
+    truth = labels[known]
+    for point, shares in probabilities.items():
+        probabilities[point], truth = positive_last(shares, labels[known], settings)
+    return Simulation([cases[i].name for i in known], patients[known], truth, probabilities, labels_used)
 
 
 def deal_folds(patients: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:

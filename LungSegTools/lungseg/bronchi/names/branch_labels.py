@@ -7,6 +7,7 @@ import numpy as np
 
 from lungseg.bronchi.names.lobar import lobes_of_branches, name_lobar_bronchi
 from lungseg.bronchi.names.paper_rule import follow_representatives, paper_representatives
+from lungseg.bronchi.names.priors import Priors
 from lungseg.bronchi.names.segmental import Doubt, LobeNames, name_segmental_bronchi
 from lungseg.bronchi.names.shape_prior import lobe_extent
 from lungseg.imaging.anatomy import LOBES, SEGMENTS, segments_of
@@ -35,6 +36,8 @@ class Names:
     pinned: set[int] = field(default_factory=set)
     drawn: dict[int, list[np.ndarray]] = field(default_factory=dict)
     subsegments: dict[int, int] = field(default_factory=dict)
+    # The costs by which the names were given, and by which a correction names the rest again.
+    priors: Priors = field(default_factory=Priors)
 
     def in_lobe(self, lobe: int) -> np.ndarray:
         """Which branches belong to `lobe`."""
@@ -62,11 +65,20 @@ def whole_lobes(segments: Collection[int]) -> set[int]:
 
 
 def name_tree(
-    tree: Tree, lobes: Volume | None = None, *, method: str = "global", resected: Collection[int] = ()
+    tree: Tree,
+    lobes: Volume | None = None,
+    *,
+    method: str = "global",
+    resected: Collection[int] = (),
+    priors: Priors | None = None,
 ) -> Names:
-    """Name every branch, by the best assignment for each lobe ("global") or the published rule ("paper")."""
+    """Name every branch, by the best assignment for each lobe ("global") or the published rule ("paper").
+
+    Without `priors`, those in use on this computer count.
+    """
+    priors = priors or Priors.in_use()
     lobar = name_lobar_bronchi(tree, lobes, whole_lobes(resected))
-    names = Names(lobar.labels.copy(), lobar.rotation, resected=frozenset(resected))
+    names = Names(lobar.labels.copy(), lobar.rotation, resected=frozenset(resected), priors=priors)
     coarse = None if lobes is None else upright(lobes, EXTENT_MM)
     for lobe in LOBES:
         if coarse is not None and (inside := np.argwhere(coarse.array == lobe)).size:
@@ -74,7 +86,7 @@ def name_tree(
         member = names.in_lobe(lobe)
         if member.any():
             named = name_segmental_bronchi(
-                tree, lobe, member, lobar.rotation, names.extents.get(lobe), None, resected
+                tree, lobe, member, lobar.rotation, names.extents.get(lobe), None, resected, priors
             )
             if method == "paper" and not set(resected) & set(segments_of(lobe)):
                 named = _by_paper_rule(tree, lobe, member, named)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lungseg.bronchi.names.expected import LOBE_PATTERNS, mirror
+from lungseg.bronchi.names.expected import mirror
 from lungseg.bronchi.names.matching import aligned, angles, costs_of
+from lungseg.bronchi.names.priors import Priors
 from lungseg.bronchi.names.shape_prior import place_probabilities
 from lungseg.imaging.anatomy import LOBAR_OFFSET, LOBES, lobes_of, segments_of
 from lungseg.trees.assignment import Costs, Stem, best_assignment
@@ -50,13 +51,15 @@ def name_segmental_bronchi(
     extent: np.ndarray | None = None,
     required: Mapping[int, int] | None = None,
     resected: Collection[int] = (),
+    priors: Priors = Priors(),
 ) -> LobeNames:
     """Name the `member` branches of `lobe`.
 
     With the lobe's `extent`, position in the lobe counts too. Each label in `required` must hold the
     branch given for it. No branch gets the name of a `resected` segment.
     """
-    pattern = LOBE_PATTERNS[lobe].without(set(resected) - set(required or ()))
+    prior = priors.of(lobe)
+    pattern = prior.pattern.without(set(resected) - set(required or ()))
     names = [name.label for name in pattern.names]
     if not names:
         return LobeNames(np.where(member, LOBAR_OFFSET + lobe, 0), {}, {})
@@ -69,7 +72,7 @@ def name_segmental_bronchi(
     out_of_place = (
         0.0
         if extent is None
-        else -np.log(place_probabilities(supply.target_ras, extent, names).T + PLACE_FLOOR)
+        else -np.log(place_probabilities(supply.target_ras, extent, names, prior.planes).T + PLACE_FLOOR)
     )
     frame = aligned(supply, pattern, rotation * mirror(LOBES[lobe].side), has_moved=has_moved)
     costs = costs_of(supply, pattern, frame, tip_costs=PLACE_WEIGHT * out_of_place)

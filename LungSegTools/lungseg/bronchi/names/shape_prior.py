@@ -1,5 +1,7 @@
 """Where each segment usually lies within its lobe."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from scipy.special import softmax
 
@@ -41,9 +43,14 @@ def lobe_coordinates(points_ras: np.ndarray, extent: np.ndarray, side: int) -> n
     return (points_ras - extent[0].astype(np.float32)) * (mirror(side) / extent[1]).astype(np.float32)
 
 
-def place_probabilities(points_ras: np.ndarray, extent: np.ndarray, labels: list[int]) -> np.ndarray:
+def place_probabilities(
+    points_ras: np.ndarray,
+    extent: np.ndarray,
+    labels: list[int],
+    by_label: Mapping[int, Sequence[float]] = PLANES,
+) -> np.ndarray:
     """The probability of each of these segments of one lobe at points (..., 3), shape (segment, ...)."""
-    planes = np.array([PLANES[label] for label in labels], np.float32)
+    planes = np.array([by_label[label] for label in labels], np.float32)
     log_odds = np.tensordot(
         planes[:, :3], lobe_coordinates(points_ras, extent, SEGMENTS[labels[0]].side), (1, -1)
     )

@@ -12,14 +12,17 @@ from lungseg.bronchi.names.lobar import name_lobar_bronchi
 from lungseg.chest.lobe_network import (
     CELLS,
     CHANNEL_LOBES,
+    FISSURE_BLUR_MM,
+    FISSURE_GAIN,
     bronchus_points,
     cell_centres,
     cell_grid,
     network_input,
 )
+from lungseg.chest.voxel_networks import FISSURES
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import RIGHT
-from lungseg.imaging.resample import upright
+from lungseg.imaging.resample import reoriented, resample, upright
 from lungseg.imaging.volume import Volume
 from lungseg.trees.tree import Tree
 
@@ -28,6 +31,8 @@ EXAMPLE_MM = 3.0
 BEYOND_MM = 24.0
 # Bronchi keep about this far from a fissure.
 BRONCHUS_DEPTH_MM = 6.0
+# How often a lung whose fissures are known is shown with them and with its own bronchi, in place of imitated ones.
+AS_SEEN_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,23 @@ class Example:
     cores: Volume
     outline_ras: np.ndarray
     bronchi: list[np.ndarray]
+    # The fissures as the network was shown them in this patient's CT, if that is known.
+    fissures: torch.Tensor | None = None
 
 
-def examples_of(lobes: Volume, tree: Tree) -> list[Example]:
-    """One example for each lung."""
+def examples_seen_in(ct: Volume, lobes: Volume, tree: Tree, *, device: str = "auto") -> list[Example]:
+    """One example for each lung, with the fissures that its CT shows."""
+    lungs = upright(lobes.trimmed(3), EXAMPLE_MM)
+    found = FISSURES.probability(reoriented(ct), lungs.like(lungs.array > 0), device=device)
+    return examples_of(lobes, tree, found.like(found.array * (resample(lobes, found.grid).array > 0)))
+
+
+def examples_of(lobes: Volume, tree: Tree, fissures: Volume | None = None) -> list[Example]:
+    """One example for each lung. `fissures` is their probability."""
+    if fissures is not None:
+        spread = FISSURE_BLUR_MM / fissures.grid.spacing_mm
+        blurred = ndimage.gaussian_filter(fissures.array.astype(np.float32), spread, truncate=2.5)
+        fissures = fissures.like((FISSURE_GAIN * blurred).clip(max=1))
     labels = name_lobar_bronchi(tree, lobes).labels
     examples = []
     for side, channel_lobes in CHANNEL_LOBES.items():
@@ -67,6 +85,7 @@ def examples_of(lobes: Volume, tree: Tree) -> list[Example]:
                 lung.like(cores),
                 lung.grid.to_ras(np.argwhere(inside & morphology.grown(~inside))),
                 bronchus_points(tree, labels, side, channel_lobes),
+                fissures and torch.from_numpy(resample(fissures, lung.grid, linear=True).array).float(),
             )
         )
     return examples
@@ -97,6 +116,13 @@ def varied(example: Example, random: np.random.Generator) -> tuple[torch.Tensor,
     source = (centres.numpy() @ np.linalg.inv(matrix).T + centre).astype(np.float32)
     source -= np.sin(source @ waves.astype(np.float32) + phases.astype(np.float32)) @ sizes.astype(np.float32)
     inside = _sampled(example, example.lung[None], source, "zeros")[0]
+    if example.fissures is not None and random.random() < AS_SEEN_SHARE:
+        seen = _sampled(example, example.fissures[None], source, "zeros")[0]
+        own, is_whole = [*map(moved, example.bronchi)], bool((example.cores.array == 2).any())
+        shares = (_sampled(example, example.depths_mm, source, "border") / 2).softmax(dim=0)
+        return network_input(
+            centres, inside.ravel(), seen.ravel(), own, example.side, is_whole
+        ), shares * inside
 
     # A lobe that shrinks or swells takes its fissure and its bronchi along, within the same chest wall.
     far = random.choice([0.3, 1, 2], p=[0.4, 0.35, 0.25])

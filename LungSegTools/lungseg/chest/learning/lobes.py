@@ -14,18 +14,21 @@ from lungseg.chest.learning.lobe_examples import Example, examples_of, varied
 from lungseg.chest.lobe_network import (
     INPUTS,
     KIND,
+    SHIPPED_WEIGHTS,
 )
 from lungseg.chest.stages import Models, Stages
 from lungseg.errors import InputError
 from lungseg.imaging.ct import read_ct
 from lungseg.imaging.masks import read_lobes
 from lungseg.networks.devices import channels_last, choose_device, on_gpu_or_cpu
+from lungseg.networks.model_file import load_model, restored
 from lungseg.networks.training import Budget, Checkpoint, train
 from lungseg.networks.vnet import VNet, save_vnet
 
 WIDTHS = (16, 32, 48, 64)
 BATCH = 4
 CHECKPOINT_S = 30.0
+LEARNING_RATE, FINE_TUNING_RATE = 4e-3, 1e-3
 
 
 @dataclass
@@ -69,6 +72,21 @@ def _examples_in(ct_file: Path, mask_file: Path, device: str) -> list[Example]:
         return examples_of(stages.lobes, stages.tree)
 
 
+def fine_tune_lobes(
+    examples: Sequence[Example], model: Path, budget: Budget, *, patients: int, device: str = "auto"
+) -> None:
+    """Go on training the built-in network on the lungs of a few `patients`, and write it."""
+    # A lung that has lost its upper or lower lobe is divided as a left one is, and has no example of that form.
+    examples = [example for example in examples if np.isin([1, 3], example.cores.array).all()]
+    if not examples:
+        raise InputError("No reviewed lung has both an upper and a lower lobe; review more cases.")
+    tensors, settings = load_model(SHIPPED_WEIGHTS, KIND)
+    network = restored(lambda: VNet(**settings["network"]), tensors)
+    save_vnet(
+        train_lobe_network(examples, budget, device=device, start=network), model, KIND, patients=patients
+    )
+
+
 def train_lobe_network(
     examples: Sequence[Example],
     budget: Budget,
@@ -77,13 +95,17 @@ def train_lobe_network(
     device: str = "auto",
     checkpoint: Checkpoint | None = None,
     workers: int = 0,
+    start: VNet | None = None,
 ) -> VNet:
-    """`workers` processes make the batches, which one core does more slowly than a GPU learns them."""
+    """`workers` processes make the batches, which one core does more slowly than a GPU learns them.
+
+    `start` is a trained network to go on from.
+    """
     # A resumed training must not draw the first one's batches again.
     stream = _Stream(examples, None if checkpoint and checkpoint.path.exists() else seed)
     torch.manual_seed(seed)
     batches = iter(DataLoader(stream, BATCH, num_workers=workers))
-    network = VNet(INPUTS, 3, WIDTHS)
+    network = start or VNet(INPUTS, 3, WIDTHS)
 
     def loss_at(_: float) -> torch.Tensor:
         inputs, shares = (part.to(network.last.weight.device) for part in next(batches))
@@ -97,9 +119,9 @@ def train_lobe_network(
         return -(shares * log_odds).sum() / shares.sum() + (1 - (2 * overlap + 1) / (total + 1)).mean()
 
     def train_on(_: torch.device) -> None:
-        stage = "Training the lobe network"
+        stage, rate = "Training the lobe network", FINE_TUNING_RATE if start else LEARNING_RATE
         train(
-            network, loss_at, budget, learning_rate=4e-3, weight_decay=0.1, stage=stage, checkpoint=checkpoint
+            network, loss_at, budget, learning_rate=rate, weight_decay=0.1, stage=stage, checkpoint=checkpoint
         )
 
     on_gpu_or_cpu(device, train_on, network)
