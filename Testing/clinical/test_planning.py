@@ -240,7 +240,9 @@ def test_subsegments_spare_lung(case, chest):
     assert shapes["resection"].at(lesion.centre_ras)
 
 
-def test_the_command_keeps_a_plan_for_each_lesion(lungseg, results, chest, case, tmp_path):
+def test_the_command_keeps_a_plan_for_each_lesion(lungseg, results, chest, case, tmp_path, monkeypatch):
+    monkeypatch.setattr("lungseg.export.report.plan_figures", lambda *_: [])
+
     def stored():
         data = json.loads((results / "plan.json").read_text())
         return {plan["name"]: plan for plan in (*data["others"], data)}

@@ -8,7 +8,7 @@ import typer
 
 from lungseg.cli.options import Device, Results, Subsegments, with_models
 from lungseg.errors import InputError
-from lungseg.export.format_table import FORMATS
+from lungseg.export.format_table import DOCUMENTS, FORMATS
 from lungseg.files import check_spares
 
 app = typer.Typer()
@@ -52,25 +52,36 @@ def territory(
 @app.command()
 def export(
     folder: Results,
-    format: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="What to write.")],
+    format: Annotated[str, typer.Option(metavar="|".join(FORMATS | DOCUMENTS), help="What to write.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A file or a folder.")],
     structures: Annotated[
         list[str] | None,
         typer.Option(
-            help="lungs, lobes, airways, bronchi, segments, subsegments or all. [default: segments]"
+            help="lungs, lobes, airways, bronchi, segments, subsegments, arteries, veins, lesion, resection or "
+            "all. [default: segments]"
         ),
     ] = None,
     parenchyma: Annotated[
         bool, typer.Option("--parenchyma", help="Leave airways and vessels out of lungs, lobes and segments.")
     ] = False,
+    name: Annotated[
+        str | None, typer.Option(help="The one lesion whose plan to export. [default: all]")
+    ] = None,
     ct: MovedCT = None,
     series: SeriesOfCT = None,
 ) -> None:
-    """Export results for a PACS, a planning system, an analysis tool or a 3D printer."""
+    """Export results for theatre, a PACS, a planning system, an analysis tool or a 3D printer."""
     from lungseg.export.formats import export_folder
 
     for file in export_folder(
-        folder, format.lower(), output, kinds=structures, only_parenchyma=parenchyma, ct=ct, series=series
+        folder,
+        format.lower(),
+        output,
+        kinds=structures,
+        only_parenchyma=parenchyma,
+        ct=ct,
+        series=series,
+        plan=name,
     ):
         print(file)
 

@@ -88,7 +88,10 @@ def write_route_pages(case: "Case", routes: list[Route], path: Path | str) -> No
         columns = 4 if len(route.forks) <= 12 else 6
         for start in range(0, len(route.forks), columns):
             forks = route.forks[start : start + columns]
-            for fork, axes in zip(forks, page.pictures(columns), strict=False):
+            frames = page.pictures(columns)
+            for spare in frames[len(forks) :]:
+                spare.remove()
+            for fork, axes in zip(forks, frames, strict=False):
                 key = fork.camera.position_ras.round(1).tobytes(), fork.openings[0].point_ras.tobytes()
                 if key not in views:
                     views[key] = fork_view(case, fork)

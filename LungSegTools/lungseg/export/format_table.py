@@ -16,6 +16,8 @@ class Format:
     needs_dicom: bool = False
     # One file holds every kind of structure.
     holds_all_kinds: bool = False
+    # It shows a plan, on the CT.
+    needs_plan: bool = False
 
 
 _WRITERS = "lungseg.export.writers"
@@ -35,17 +37,36 @@ FORMATS = {
         Format("stl", "STL surfaces", (".stl",), f"{_WRITERS}:stl"),
     )
 }
+# These show a case with its plans, in one file. Their writers take an `export.documents.Content` and a path.
+_DOCUMENTS = "lungseg.export.documents"
+DOCUMENTS = {
+    row.name: row
+    for row in (
+        Format("viewer", "3D viewer (HTML)", (".html", ".htm"), f"{_DOCUMENTS}:viewer"),
+        Format("sheet", "Theatre sheet (PDF)", (".pdf",), f"{_DOCUMENTS}:sheet", needs_plan=True),
+        Format(
+            "dicom-pdf",
+            "Theatre sheet for the PACS (DICOM)",
+            (".dcm",),
+            f"{_DOCUMENTS}:dicom_pdf",
+            needs_dicom=True,
+            needs_plan=True,
+        ),
+    )
+}
 # What a panel offers: the folder that `lungseg segments` writes, and each format.
 RESULTS = "results"
 TITLES = {RESULTS: "Report, tables and masks"} | {name: row.title for name, row in FORMATS.items()}
 
 
 def file_patterns(name: str) -> list[str]:
-    """Glob patterns for what an export under a name in `TITLES` leaves in a folder."""
+    """Glob patterns for what an export under a name in `TITLES` or `DOCUMENTS` leaves in a folder."""
     from lungseg.imaging.anatomy import TABLES
 
     if name == RESULTS:
         return ["report.html", "case.json"]
+    if name in DOCUMENTS:
+        return [name + DOCUMENTS[name].endings[0]]
     row = FORMATS[name]
     stems = [name] if row.holds_all_kinds else [stem for kind in TABLES for stem in (kind, f"{kind}_*")]
     return [stem + row.endings[0] for stem in stems]

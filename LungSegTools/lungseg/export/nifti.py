@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from lungseg.export.categories import category_of
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Structure
 from lungseg.imaging.masks import write_labels
@@ -21,7 +22,7 @@ def _colour_row(structure: Structure) -> dict[str, object]:
     row: dict[str, object] = {"LabelValue": structure.label, "Name": structure.title}
     row |= zip(("Color_R", "Color_G", "Color_B", "Color_A"), (*structure.colour, 255), strict=True)
     codes = {
-        "Category": anatomy.ANATOMICAL_STRUCTURE,
+        "Category": category_of(structure),
         "Type": structure.code,
         "TypeModifier": structure.modifier,
     }

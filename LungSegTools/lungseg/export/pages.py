@@ -19,13 +19,13 @@ INK, WARNING = "#111111", "#9a2500"
 _FONT = "DejaVu Sans"  # comes with matplotlib, so a page is the same on every computer
 _MM_PER_POINT = 25.4 / 72
 _LINE = 1.25 * _MM_PER_POINT
-_CAPTION = 4.5
+_CAPTION, _BETWEEN = 4.5, 3.0
 
 
 @cache
 def _letter_width(letter: str, bold: bool) -> float:
     """In type of 1 point."""
-    properties = font_manager.FontProperties(_FONT, weight="bold" if bold else "normal")
+    properties = font_manager.FontProperties(family=[_FONT], weight="bold" if bold else "normal")
     font = font_manager.get_font(font_manager.findfont(properties))
     font.set_size(100, 72)
     return font.load_char(ord(letter)).linearHoriAdvance / 65536 / 100 * _MM_PER_POINT
@@ -99,16 +99,17 @@ class Page:
         for cells in rows:
             self.row(cells, widths, [0] * bold_first)
 
-    def pictures(self, count: int, height: float = 0) -> list[Axes]:
-        """A row of frames, square unless a height is given, with room for captions."""
-        width = (WIDTH - 2 * BORDER - (count - 1)) / count
-        height = height or width
+    def pictures(self, count: int, tallest: float = HEIGHT) -> list[Axes]:
+        """A row of square frames, with room for captions."""
+        width = (WIDTH - 2 * BORDER - _BETWEEN * (count - 1)) / count
+        height = min(tallest, width)
         bottom = 1 - (self.y + height) / HEIGHT
         self.y += height + _CAPTION
-        lefts = [(BORDER + n * (width + 1)) / WIDTH for n in range(count)]
+        lefts = [(BORDER + n * (width + _BETWEEN)) / WIDTH for n in range(count)]
         frames = [self.figure.add_axes((left, bottom, width / WIDTH, height / HEIGHT)) for left in lefts]
         for axes in frames:
-            axes.set_axis_off()
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set(linewidth=0.4, color="0.4")
         return frames
 
     def caption(self, axes: Axes, text: str) -> None:

@@ -7,9 +7,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lungseg import progress
+from lungseg.errors import InputError
+from lungseg.export.format_table import DOCUMENTS, FORMATS, Format
 from lungseg.export.keys import read_key, write_key
 from lungseg.files import keep_copies, staged_folder
 from lungseg.files.checksums import checksum
+from lungseg.imaging.io import READ_ENDINGS
+
+_FILE_ENDINGS = (*(ending for row in (FORMATS | DOCUMENTS).values() for ending in row.endings), *READ_ENDINGS)
+
+
+def output_file(path: Path, row: Format) -> Path | None:
+    """`path` if it names a file of this format, and None if it names a folder."""
+    if path.is_dir():
+        return None
+    if path.name.lower().endswith(row.endings):
+        return path
+    if path.exists() or path.name.lower().endswith(_FILE_ENDINGS):
+        raise InputError(
+            f"{path.name} cannot hold {row.name}; name a file ending in {row.endings[0]}, or a folder."
+        )
+    return None
 
 
 @contextmanager

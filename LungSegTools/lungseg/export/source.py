@@ -95,7 +95,7 @@ class Source:
         if self.path is None or is_volume_file(self.path):
             raise InputError(
                 "DICOM export must refer to the CT's DICOM series, and these results were not made from one; "
-                "give the series' folder with --ct, or export nifti or stl."
+                "give the series' folder with --ct, or export nifti, stl or sheet."
             )
         if not self.probes and self.folder is None:
             return choose_series(self._existing_path(), self.series)
@@ -107,6 +107,13 @@ class Source:
         found = self._found()[1]
         assert found is not None
         return found
+
+    def dicom_series_sparing(self, output: Path) -> "Series":
+        """The series, of which `output` must not be a file."""
+        series = self.dicom_series()
+        if output.is_file() and any(map(output.samefile, series.files)):
+            raise InputError(f"{output.name} is a slice of the CT; name another file.")
+        return series
 
     def remember(self, *, must: bool = False) -> None:
         """Keep the CT's place under the key. With `must`, raises `OSError` if that fails."""

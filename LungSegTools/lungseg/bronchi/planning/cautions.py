@@ -128,7 +128,7 @@ def name_cautions(plan: Plan, case: "Case", removal: Removal, cut: Mapping[int, 
             bronchus.status == "found" and bronchus.confidence < DOUBTFUL and named.lobe not in case.reviewed
         ):
             name = f"{BRONCHI[segment].key} may be misnamed (confidence {bronchus.confidence:.0%})"
-            if crosses:
+            if other and crosses:
                 yield f"{name}; if it is {BRONCHI[other].key}, wholly or in part, the plan changes."
             elif other is None and segment in near:
                 yield f"{name}, which could change the plan."

@@ -61,6 +61,13 @@ class Cut:
     def title(self) -> str:
         return f"{self.name} ({self.number})"
 
+    @property
+    def mark(self) -> str:
+        """Its label in a picture."""
+        return (
+            f"{self.number} {self.name if self.kind not in self.name else self.kind}{'?' * self.is_doubtful}"
+        )
+
     def cells(self) -> tuple[str, ...]:
         """A row under CUT_COLUMNS."""
         free = "not seen" if self.free_length_mm is None else f"{self.free_length_mm:.0f} mm"
@@ -93,17 +100,22 @@ class Removal:
         return all(SEGMENTS[segment].side != side for segment in self.staying)
 
 
-def find_cuts(case: "Case", removal: Removal, lesion: Lesion) -> tuple[tuple[Cut, ...], tuple[Cut, ...]]:
-    """What to divide, numbered from 1, and the veins on the border to keep, lettered from A."""
+def find_cuts(
+    case: "Case", removal: Removal, lesion: Lesion
+) -> tuple[tuple[Cut, ...], tuple[Cut, ...], dict[str, tuple[int, ...]]]:
+    """What to divide, the veins on the border to keep, and by kind the first branch of all that goes."""
+    divided = {}
     cuts: list[Cut] = []
     kept: list[Cut] = []
     for named in named_trees(case):
         division = _Division(named, removal, lesion)
         cuts += sorted(division.cuts(), key=lambda cut: -cut.diameter_mm)
+        divided[named.kind] = tuple(division.stems)
         kept += division.border_veins()
     return (
         tuple(replace(cut, number=str(n)) for n, cut in enumerate(cuts, 1)),
         tuple(replace(vein, number=f"K{n}") for n, vein in enumerate(kept, 1)),
+        divided,
     )
 
 
@@ -144,22 +156,28 @@ class _Division:
         stays = np.isin(self.named.labels, list(SEGMENTS)) & ~self.goes
         return self.named.tree.summed(self.named.lengths_mm * stays)
 
-    def cuts(self) -> Iterator[Cut]:
-        named = self.named
+    @cached_property
+    def stems(self) -> list[int]:
+        """The first branch of each subtree that goes whole."""
+        named, found = self.named, []
         border_mm = named.tree.summed(named.lengths_mm * self.is_border)
         waiting = list(named.roots)
         while waiting:
-            branch = waiting.pop()
-            gone_mm = self.gone_mm[branch]
-            if not gone_mm:
-                continue
-            is_all_gone = self.kept_mm[branch] <= _STRAY_SHARE * gone_mm and not border_mm[branch]
-            if not (is_all_gone and self._may_divide(branch)):
-                waiting += named.children(branch)
-            elif gone_mm >= TWIG_MM or (named.kind == BRONCHUS and self._is_whole_segment(branch)):
-                cut = self._cut(branch)
+            if (gone_mm := self.gone_mm[branch := waiting.pop()]) > 1e-6:
+                is_all_gone = self.kept_mm[branch] <= _STRAY_SHARE * gone_mm and border_mm[branch] < 1e-6
+                if is_all_gone and self._may_divide(branch):
+                    found.append(branch)
+                else:
+                    waiting += named.children(branch)
+        return found
+
+    def cuts(self) -> Iterator[Cut]:
+        kind = self.named.kind
+        for stem in self.stems:
+            if self.gone_mm[stem] >= TWIG_MM or (kind == BRONCHUS and self._is_whole_segment(stem)):
+                cut = self._cut(stem)
                 # Of a piece that is not joined to the hilum, only a large one can be a stem.
-                if cut.diameter_mm >= _THINNEST_MM[named.kind] * (1.5 if cut.free_length_mm is None else 1):
+                if cut.diameter_mm >= _THINNEST_MM[kind] * (1.5 if cut.free_length_mm is None else 1):
                     yield cut
 
     def _is_whole_segment(self, branch: int) -> bool:

@@ -47,8 +47,10 @@ class Plans:
     @property
     def latest(self) -> Plan | None:
         """The last plan, carrying the others, as the functions that write results take it."""
-        others = (*self.lapsed, *map(_record, self.plans[:-1]))
-        return replace(self.plans[-1], others=others) if self else None
+        return self.carrying_others(self.plans[-1]) if self else None
+
+    def carrying_others(self, plan: Plan) -> Plan:
+        return replace(plan, others=(*self.lapsed, *(_record(other) for other in self if other is not plan)))
 
     @property
     def notices(self) -> list[str]:

@@ -67,6 +67,8 @@ class Plan:
     wedge: Wedge | None = None  # None for a lesion far from any pleura
     cuts: tuple[Cut, ...] = ()
     kept_veins: tuple[Cut, ...] = ()
+    # For each kind of tree, the first branch of each subtree that goes, down to those too small to list.
+    divided: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     reason: str = ""  # why more is proposed than the margin needs
     # Set by `Plans`: the lesion's name, how the plan differs from when it was last made, and the records of the
     # case's other plans, which are written with it.

@@ -107,7 +107,7 @@ def plan_resection(
     shown = {o.labels: o for o in (*options[: enough_at + 1], safe, lobectomy, chosen)}
     whole_lobes = whole_lobes_of(chosen.labels, kind, volumes_ml)
     removal = Removal(parts, kind, chosen.labels, volumes_ml.keys(), whole_lobes)
-    cuts, kept_veins = find_cuts(case, removal, lesion) if chosen.labels else ((), ())
+    cuts, kept_veins, divided = find_cuts(case, removal, lesion) if chosen.labels else ((), (), {})
     plan = Plan(
         lesion=lesion,
         kind=kind,
@@ -131,6 +131,7 @@ def plan_resection(
         wedge=wedge,
         cuts=cuts,
         kept_veins=kept_veins,
+        divided=divided,
         reason=reason,
     )
     beyond = {label: gap for label, gap in gaps.items() if label not in cut and label not in chosen.labels}

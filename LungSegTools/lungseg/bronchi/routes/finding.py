@@ -256,5 +256,5 @@ def _camera_before(
     """From far enough back to see every opening, and aimed between them."""
     step = int(np.clip(round(fork_mm - 0.8 * radius_mm - 1), 0, len(cameras.up) - 1))
     position, up = cameras.position_ras[step], cameras.up[step]
-    forward = unit(sum(unit(opening.point_ras - position) for opening in openings))
+    forward = unit(unit(np.array([opening.point_ras for opening in openings]) - position).sum(axis=0))
     return Camera(position, forward, unit(up - forward * (up @ forward)))

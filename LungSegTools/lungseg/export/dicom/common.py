@@ -1,4 +1,4 @@
-"""What DICOM SEG and RTSTRUCT share: the source's slices, its patient and study, and the codes."""
+"""What the DICOM exports share: the source's slices, its patient and study, and the codes."""
 
 import time
 from pathlib import Path
@@ -9,6 +9,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 
 from lungseg import __version__
 from lungseg.errors import InputError
+from lungseg.export.categories import category_of
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Code, Structure
 from lungseg.imaging.dicom.series import Series
@@ -130,7 +131,7 @@ def coded(structure: Structure, type_keyword: str) -> dict[str, list[Dataset]]:
     if structure.modifier:
         kind.SegmentedPropertyTypeModifierCodeSequence = [concept(structure.modifier)]
     codes = {
-        "SegmentedPropertyCategoryCodeSequence": [concept(anatomy.ANATOMICAL_STRUCTURE)],
+        "SegmentedPropertyCategoryCodeSequence": [concept(category_of(structure))],
         type_keyword: [kind],
     }
     lobe = anatomy.LOBES.get(structure.lobe)

@@ -17,6 +17,8 @@ from lungseg.imaging.dicom.series import Series
 from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.volume import Volume, bounding_box
 
+# A resection is no organ, and must not pass for a target either; the type may be empty.
+_TYPES = {anatomy.LESION[1]: "GTV", anatomy.RESECTION[1]: ""}
 _STUDY_CLASS_UID = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect in a study reference
 
 
@@ -46,7 +48,7 @@ def write_rtstruct(masks: Mapping[str, Volume], series: Series, path: Path) -> N
             item(
                 ObservationNumber=number,
                 ReferencedROINumber=number,
-                RTROIInterpretedType="ORGAN",
+                RTROIInterpretedType=_TYPES.get(structure, "ORGAN"),
                 ROIInterpreter="",
                 **common.coded(structure, "RTROIIdentificationCodeSequence"),
             )
