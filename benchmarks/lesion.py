@@ -3,7 +3,7 @@
     python benchmarks/lesion.py NODULES [--nothing RESULTS ...]
 
 NODULES holds nodules.csv, with the columns patient, image, mask and texture. Only patients that the outline was not
-tuned on are scored. Each RESULTS folder gets random clicks in its lung, on its vessels and in the tissue around the lung.
+tuned on are scored. Each RESULTS folder gets random clicks in its lung, on its vessels and in the tissue around it.
 """
 
 import argparse
@@ -26,12 +26,14 @@ from lungseg.imaging.morphology import depth_mm
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 
+# Their whole scans were tuned on, whichever half they fall in.
+WHOLE_SCANS = {f"LIDC-IDRI-{number:04}" for number in (6, 7, 10, 13)}
 CLICKS_EACH = 15
 CORRECTED_UNDER = 0.7  # the Dice of an outline that a user would click on again
 
 
 def is_tuned_on(patient: str) -> bool:
-    return hashlib.sha256(patient.encode()).digest()[0] % 2 == 0
+    return patient in WHOLE_SCANS or hashlib.sha256(patient.encode()).digest()[0] % 2 == 0
 
 
 def depths(mask: np.ndarray, ct: Volume) -> np.ndarray:
@@ -123,7 +125,7 @@ def report_nothing(folders: list[Path]) -> None:
             for point in points[own][:CLICKS_EACH]:
                 start = time.process_time()
                 try:
-                    outcome = "doubted" if outline_lesion(ct, point).doubts else "outlined"
+                    outcome = "doubted" if outline_lesion(ct, point, lungs=lungs).doubts else "outlined"
                 except NoLesion:
                     outcome = "refused"
                 slowest = max(slowest, time.process_time() - start)

@@ -12,6 +12,7 @@ from lungseg.cli.theatre_text import plan_text, routes_text
 from lungseg.errors import InputError
 
 if TYPE_CHECKING:
+    from lungseg.bronchi.case import Case
     from lungseg.bronchi.lesion import Lesion
     from lungseg.bronchi.planning import Plans
     from lungseg.bronchi.planning.result import Plan
@@ -84,7 +85,7 @@ def plan(
         raise InputError("Give --delete on its own, and plan afterwards.")
 
     from lungseg.bronchi.case_file import read_case
-    from lungseg.bronchi.lesion import correct_outline
+    from lungseg.bronchi.lesion import NoLesion, correct_outline
     from lungseg.bronchi.planning import plan_resection
     from lungseg.export.kept_plans import write_plans
     from lungseg.export.plan_file import read_plans, readable_plans
@@ -109,7 +110,11 @@ def plan(
                 earlier = _kept(plans, name)
                 target, name, request = earlier.lesion, earlier.name, {**earlier.request, **request}
             else:
-                target = _measured(given, scan, insist, is_ball=diameter is not None)
+                try:
+                    target = _measured(given, scan, case, insist, is_ball=diameter is not None)
+                except NoLesion as nothing:
+                    other = "add --insist" if nothing.may_insist else "give its --diameter"
+                    raise InputError(f"{str(nothing).rstrip('.')}, or {other}.") from nothing
             for click in clicks:
                 assert scan is not None
                 target = correct_outline(scan, target, click)
@@ -151,7 +156,7 @@ def route(
         scan = _scan(folder, ct, series, without="The route leads to the point itself.")
         target = Lesion.ball(given, 1)
         try:
-            target = target if scan is None else _measured(given, scan, insist)
+            target = target if scan is None else _measured(given, scan, case, insist)
         except NoLesion as nothing:
             progress.note(
                 f"Warning: no lesion is there, since {nothing.reason}. The route leads to the point itself."
@@ -185,13 +190,18 @@ def _given_lesion(
 
 
 def _measured(
-    given: "Lesion | tuple[float, float, float]", ct: "Volume | None", insist: bool, *, is_ball: bool = False
+    given: "Lesion | tuple[float, float, float]",
+    ct: "Volume | None",
+    case: "Case",
+    insist: bool,
+    *,
+    is_ball: bool = False,
 ) -> "Lesion":
     from lungseg.bronchi.lesion import outline_lesion, with_density
 
     if isinstance(given, tuple):
         assert ct is not None
-        return outline_lesion(ct, given, insist=insist)
+        return outline_lesion(ct, given, lungs=case.lungs, insist=insist)
     return given if ct is None or is_ball else with_density(given, ct)
 
 

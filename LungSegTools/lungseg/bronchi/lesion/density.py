@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lungseg.bronchi.lesion.sampling import surroundings
+from lungseg.bronchi.lesion.sampling import surroundings, without_cavities
 from lungseg.bronchi.lesion.shape import Lesion, longest_mm, surface_points
 from lungseg.imaging.morphology import distance_mm, largest_part
 from lungseg.imaging.resample import resample
@@ -17,9 +17,12 @@ _RIM_MM = 1.5
 
 
 def with_density(lesion: Lesion, ct: Volume) -> Lesion:
-    """`lesion` with the share of it that is solid in `ct`, and the diameter of the largest solid part."""
+    """`lesion` with the share of it that is solid in `ct`, and the diameter of the largest solid part.
+
+    A cavity counts as solid, since it is no ground glass.
+    """
     mask = lesion.mask
-    near = surroundings(ct, lesion.voxels_ras, 3 * _BLUR_MM, _BLUR_MM)
+    near = surroundings(without_cavities(ct, lesion.centre_ras), lesion.voxels_ras, 3 * _BLUR_MM, _BLUR_MM)
     solid = mask.array & (resample(near, mask.grid, linear=True, outside=-1000).array >= SOLID_HU)
     if not solid.any():
         return replace(lesion, solid_share=0.0, solid_mm=0.0)

@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 
 from lungseg.bronchi.lesion.density import with_density
 from lungseg.bronchi.lesion.rays import IN_LUNG, IN_TISSUE, LUNG_HU, MASS_RADIUS_MM, NoLesion, Star, find_star
-from lungseg.bronchi.lesion.sampling import AIR_HU, box_around, directions, values_at
+from lungseg.bronchi.lesion.sampling import AIR_HU, box_around, directions, values_at, without_cavities
 from lungseg.bronchi.lesion.shape import Lesion
 from lungseg.imaging.morphology import depth_mm, distance_mm, largest_part
 from lungseg.imaging.resample import resample
@@ -26,17 +26,24 @@ _CLICK_ERROR_MM = 2.5
 _WALL_SHARE, _DOME_SHARE = 0.56, 0.8
 # Thickness to length: of the cap that the rays cut from a dome, of a vessel, and of what may be one.
 _DOME_SHAPE, _VESSEL_SHAPE, _DOUBTFUL_SHAPE = 0.41, 0.33, 0.39
-_VESSEL_BULK = 0.4
+_VESSEL_BULK, _THICKEST_VESSEL_MM, _FREE_SHARE = 0.4, 12.0, 0.93
+# A lung mask leaves much of a mass out, and takes in only a skin of the chest wall.
+_LUNG_SHARE = 0.3
+_LIKE_WALL = "what lies there cannot be told from the chest wall, the mediastinum or the diaphragm"
 _ON_VESSEL = "what lies there runs on like a vessel"
 
 
-def outline_lesion(ct: Volume, point_ras: ArrayLike, *, insist: bool = False) -> Lesion:
+def outline_lesion(
+    ct: Volume, point_ras: ArrayLike, *, lungs: Volume | None = None, insist: bool = False
+) -> Lesion:
     """The solid, part-solid or ground-glass lesion at a point, on the voxels of `ct`, which may be a crop.
 
     Raises `NoLesion` for a point in lung, on a vessel or outside the lung. With `insist`, what only has the
-    shape of a vessel or of the chest wall is outlined all the same, with a doubt.
+    shape of a vessel or of the chest wall is outlined all the same, with a doubt. So is a mass that
+    merges with the chest wall if it lies in `lungs`, a mask of them.
     """
     point = np.asarray(point_ras, float)
+    ct = without_cavities(ct, point)
     star = find_star(ct, point)
     body, thickness_mm = _body(star)
     mask = _on_voxels(body, ct.grid)
@@ -51,10 +58,13 @@ def outline_lesion(ct: Volume, point_ras: ArrayLike, *, insist: bool = False) ->
     is_attached = star.free_share < _DOME_SHARE and star.radius_mm > MASS_RADIUS_MM
     is_wall = star.free_share < _WALL_SHARE or (is_attached and shape < _DOME_SHAPE)
     runs_on = shape < _DOUBTFUL_SHAPE and _bulk_kept(star) > _VESSEL_BULK
-    if not insist and (is_wall or lesion.diameter_mm > _LARGEST_MM):
-        raise NoLesion(IN_TISSUE)
-    if not insist and runs_on and shape < _VESSEL_SHAPE:
-        raise NoLesion(_ON_VESSEL)
+    is_in_lung = lungs is not None and lungs.at(lesion.voxels_ras).astype(bool).mean() > _LUNG_SHARE
+    if not insist and (lesion.diameter_mm > _LARGEST_MM or (is_wall and not (is_attached and is_in_lung))):
+        raise NoLesion(_LIKE_WALL if is_attached else IN_TISSUE, may_insist=True)
+    # Only a vessel in the hilum is this thick, and it does not lie free in the lung.
+    is_too_thick = thickness_mm > _THICKEST_VESSEL_MM and star.free_share > _FREE_SHARE
+    if not insist and runs_on and shape < _VESSEL_SHAPE and not is_too_thick:
+        raise NoLesion(_ON_VESSEL, may_insist=True)
     doubts = []
     if is_attached or is_wall:
         doubts.append(

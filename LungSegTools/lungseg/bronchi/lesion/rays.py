@@ -17,24 +17,25 @@ _REACHES_MM = 28.0, 75.0
 _STEPS_MM = np.concatenate([np.arange(0, 12, 0.3), np.arange(12, _REACHES_MM[-1], 0.7)])
 _SHARP_MM, _SOFT_MM = 0.4, 0.9  # blur: ground glass needs more to stand out from noise
 LUNG_HU, _FAT_HU, _RIB_HU = -500, -30, 200
+_LEAST_FAT_HU, _WALL_MM = -160, 5.0
 _LEAST_CONTRAST_HU, _SOLID_CONTRAST_HU, _HALO_HU = 70, 400, 110
 # Radiologists draw the edge this far from the lung's value to the lesion's, by the contrast between them.
 _EDGE_CONTRAST_HU, _EDGE_SHARE = (200, 700), (0.41, 0.38)
 _LONGEST_RAY = 2.2  # times the median; a longer one has left the lesion
 _FEWEST_ENDS = 20
 MASS_RADIUS_MM = 9.0
-_REMEDY = "click in the middle of the lesion, or give its diameter"
+_REMEDY = "click in the middle of the lesion"
 
 
 class NoLesion(InputError):
-    """There is nothing to outline at a point. `reason` says what is there."""
+    """There is nothing to outline at a point. `reason` says what is there; with `may_insist`, only by its shape."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, may_insist: bool = False) -> None:
         super().__init__(f"No lesion was found at that point: {reason}; {_REMEDY}.")
-        self.reason = reason
+        self.reason, self.may_insist = reason, may_insist
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return NoLesion, (self.reason,)
+    def __reduce__(self) -> tuple[type, tuple[str, bool]]:
+        return NoLesion, (self.reason, self.may_insist)
 
 
 IN_LUNG = "it lies in air or in lung of ordinary density"
@@ -75,8 +76,20 @@ class Star:
         return _STEPS_MM[self._stops]
 
     @cached_property
+    def _last_hu(self) -> np.ndarray:
+        return self._profiles[np.arange(len(self._stops)), self._stops]
+
+    @cached_property
     def _reach_lung(self) -> np.ndarray:
-        return self._profiles[np.arange(len(self._stops)), self._stops] < self.edge_hu
+        """Air at the end of a long ray through fat or a rib lies beyond the skin, or in the other lung."""
+        ends_in_air = self._last_hu < self.edge_hu
+        if not _FAT_HU < self.level_hu < _RIB_HU:
+            return ends_in_air
+        is_other = ((self._profiles < _FAT_HU) & (self._profiles > _LEAST_FAT_HU)) | (
+            self._profiles > _RIB_HU
+        )
+        other_mm = (is_other & (self.lengths_mm[:, None] - 3 > _STEPS_MM)) @ np.gradient(_STEPS_MM)
+        return ends_in_air & ((other_mm < _WALL_MM) | (self.lengths_mm < 2 * MASS_RADIUS_MM))
 
     @cached_property
     def radius_mm(self) -> float:
@@ -94,7 +107,7 @@ class Star:
     @property
     def free_share(self) -> float:
         """The share of directions in which lung borders the lesion, of those that the image shows."""
-        unseen = ~self._reach_lung & (self.lengths_mm < _LONGEST_RAY * self.radius_mm)
+        unseen = np.isnan(self._last_hu) & (self.lengths_mm < _LONGEST_RAY * self.radius_mm)
         return float(self.ended.sum() / max((~unseen).sum(), 1))
 
     @property
@@ -147,7 +160,7 @@ def find_star(ct: Volume, point_ras: np.ndarray) -> Star:
         raise NoLesion("it lies outside the scan (for DICOM's LPS, change the sign of the first two numbers)")
     near_mm, far_mm = _REACHES_MM
     star = _star_within(ct, point_ras, near_mm)
-    if star is None or _LONGEST_RAY * star.radius_mm + 8 > near_mm:
+    if star is None or _LONGEST_RAY * star.radius_mm + 8 > near_mm or star.ended.mean() < 0.6:
         star = _star_within(ct, point_ras, far_mm)
     if star is None:
         raise NoLesion(IN_TISSUE)

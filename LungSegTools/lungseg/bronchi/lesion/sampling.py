@@ -7,10 +7,14 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from lungseg.imaging.boxes import box_between, clipped
+from lungseg.imaging.morphology import components, grown
+from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Box, Grid, Volume
 
 # Padding and metal would otherwise pull an edge their way.
 AIR_HU, BONE_HU = -1000, 400
+_CAVITY_REACH_MM, _CAVITY_NEAR_MM, _CAVITY_STEP_MM, _SMALLEST_CAVITY_ML = 75.0, 20.0, 1.5, 0.1
+_WALL_HU = -400
 
 
 @cache
@@ -33,6 +37,25 @@ def surroundings(ct: Volume, points_ras: ArrayLike, margin_mm: float, blur_mm: f
     near = ct.crop(box_around(ct.grid, points_ras, margin_mm))
     hu = near.array.clip(AIR_HU, BONE_HU).astype(np.float32)
     return near.like(ndimage.gaussian_filter(hu, blur_mm / ct.grid.spacing_mm, mode="nearest", truncate=2.5))
+
+
+def without_cavities(ct: Volume, point_ras: np.ndarray) -> Volume:
+    """`ct`, or a part of it with soft tissue in place of the air that tissue encloses near a point."""
+    near = ct.crop(box_around(ct.grid, point_ras[None], _CAVITY_REACH_MM))
+    steps = np.rint(_CAVITY_STEP_MM / ct.grid.spacing_mm).clip(1).astype(int).tolist()
+    coarse = near.crop(tuple(slice(None, None, step) for step in steps))
+    if not coarse.array.size:
+        return ct
+    pockets = components(coarse.array < _WALL_HU)
+    sizes_ml = np.bincount(pockets.ravel()) * coarse.grid.voxel_ml
+    for axis in range(3):
+        sizes_ml[pockets.take([0, -1], axis)] = 0
+    sizes_ml[0] = 0
+    close = np.unique(pockets[box_around(coarse.grid, point_ras[None], _CAVITY_NEAR_MM)])
+    if not (cavities := close[sizes_ml[close] >= _SMALLEST_CAVITY_ML]).size:
+        return ct
+    inside = resample(coarse.like(grown(np.isin(pockets, cavities))), near.grid).array
+    return near.like(np.where(inside, near.array.clip(0, None), near.array))
 
 
 def values_at(volume: Volume, points_ras: np.ndarray) -> np.ndarray:
