@@ -1,6 +1,6 @@
 """Measures, planning, the report and export, each beside the open tools that do the same job.
 
-    python benchmarks/clinical.py RESULTS [--only stl,plan]
+    python benchmarks/clinical.py RESULTS --point R A S [--only stl,plan]
 
 RESULTS is a folder that `lungseg segments` made from an uncompressed axial DICOM series, which
 every peer can read. The peers come from
@@ -24,10 +24,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from lungseg.bronchi.case_file import read_case
-from lungseg.bronchi.lesion import Lesion
+from lungseg.bronchi.lesion import Lesion, outline_lesion
 from lungseg.bronchi.measures import measure
-from lungseg.bronchi.planning import plan_resection
+from lungseg.bronchi.planning import Plans, plan_resection
+from lungseg.bronchi.routes import find_routes
+from lungseg.export.documents import export_document
 from lungseg.export.formats import export_masks
+from lungseg.export.kept_plans import write_plans
 from lungseg.export.report import render_report
 from lungseg.export.source import find_source
 from lungseg.imaging import anatomy
@@ -78,6 +81,31 @@ def itk_margins(lesion: sitk.Image, segments: sitk.Image) -> None:
     statistics = sitk.LabelStatisticsImageFilter()
     statistics.UseHistogramsOff()
     statistics.Execute(distance, segments)
+
+
+def itk_outline(ct: sitk.Image, index: list[int]) -> None:
+    """Growing from the click within 60 mm of it, an opening, and growing again."""
+    reach = [round(60 / step) for step in ct.GetSpacing()]
+    starts = [max(at - n, 0) for at, n in zip(index, reach, strict=True)]
+    near = ct[tuple(slice(start, at + n) for start, at, n in zip(starts, index, reach, strict=True))]
+    seeds = [[at - start for at, start in zip(index, starts, strict=True)]]
+    opened = sitk.BinaryMorphologicalOpening(sitk.ConnectedThreshold(near, seeds, -400, 4000), (1, 1, 0))
+    sitk.ConnectedThreshold(opened, seeds, 1, 1)
+
+
+def k3d_viewer(masks: dict[str, Volume], path: Path) -> None:
+    """Marching cubes of the segments at half resolution and of the trees, in K3D's own offline page."""
+    import k3d
+    from skimage.measure import marching_cubes
+
+    plot, segments = k3d.plot(), masks["segments"]
+    shapes = [(segments.like(segments.array == label), 2) for label in anatomy.SEGMENTS]
+    shapes += [(masks[kind], 1) for kind in ("bronchi", "arteries", "veins") if kind in masks]
+    for mask, step in shapes:
+        if (part := mask.trimmed()).array.size:
+            points, faces, _, _ = marching_cubes(np.pad(part.array > 0, 2), 0.5, step_size=step)
+            plot += k3d.mesh(part.grid.to_ras(points - 2).astype(np.float32), faces.astype(np.uint32))
+    path.write_text(plot.get_snapshot(compression_level=3), encoding="utf-8")
 
 
 def vtk_surfaces(segments: Volume, folder: Path) -> None:
@@ -153,7 +181,7 @@ def dcmqi_metadata(path: Path) -> Path:
     return path
 
 
-def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
+def contests(results: Path, scratch: Path, click_ras: list[float]) -> dict[str, dict[str, Task]]:
     """For each job, ours and then its peers."""
     case, source = read_case(results), find_source(results)
     ct, masks = source.read(), case.masks()
@@ -171,13 +199,16 @@ def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
     for label in anatomy.SEGMENTS:
         sitk.WriteImage(sitk.ReadImage(plain) == label, separate / f"{label}.nrrd", useCompression=True)
 
-    copy, point = shutil.copytree(results, scratch / "results"), ",".join(map(str, lesion.centre_ras))
+    copy, point = shutil.copytree(results, scratch / "results"), ",".join(map(str, click_ras))
+    plan = plan_resection(case, outline_lesion(ct, click_ras))
+    write_plans(Plans().with_plan(plan), case, copy)
+    click = np.rint(ct.grid.to_index(click_ras)).astype(int)[::-1].tolist()
 
     def export(format: str) -> Task:
         return lambda: export_masks(masks, format, scratch / format, source=source)
 
     def command(format: str) -> Task:
-        return program("lungseg", "export", results, "--format", format, "-o", scratch / format)
+        return program("lungseg", "export", copy, "--format", format, "-o", scratch / format)
 
     return {
         "measures": {
@@ -185,13 +216,24 @@ def contests(results: Path, scratch: Path) -> dict[str, dict[str, Task]]:
             "SimpleITK": lambda: itk_measures(images, ct_image),
             "NumPy": lambda: numpy_measures(list(maps.values()), ct),
         },
+        "outline": {
+            "lungseg": lambda: outline_lesion(ct, click_ras),
+            "SimpleITK": lambda: itk_outline(ct_image, click),
+        },
+        "click-to-plan": {"lungseg": lambda: plan_resection(case, outline_lesion(ct, click_ras))},
+        "route": {"lungseg": lambda: find_routes(case, plan.lesion)},
+        "route-command": {"lungseg": program("lungseg", "route", copy, "--point", point)},
+        "viewer": {
+            "lungseg": lambda: export_document(case, [plan], "viewer", scratch / "viewer.html"),
+            "K3D": lambda: k3d_viewer(masks, scratch / "k3d.html"),
+        },
+        "viewer-command": {"lungseg": command("viewer")},
+        "sheet-command": {"lungseg": command("sheet")},
         "plan": {
             "lungseg": lambda: plan_resection(case, Lesion.from_mask(painted)),
             "SimpleITK": lambda: itk_margins(as_image(painted), as_image(lung)),
         },
-        "plan-command": {
-            "lungseg": program("lungseg", "plan", copy, "--point", point, "--diameter", lesion.diameter_mm)
-        },
+        "plan-command": {"lungseg": program("lungseg", "plan", copy, "--point", point)},
         "subsegment-plan": {"lungseg": lambda: plan_resection(case, lesion, subsegments=True)},
         "report": {
             "lungseg": lambda: render_report(masks, measures, ct=ct, case=case, models={}, warnings=[])
@@ -243,11 +285,12 @@ def best_seconds(task: Task, repeats: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
+    parser.add_argument("--point", type=float, nargs=3, required=True, help="a point in a lesion, in RAS mm")
     parser.add_argument("--only", default="", help="jobs, separated by commas")
     parser.add_argument("--repeats", type=int, default=3, help="the best counts; the first also imports")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for job, tasks in contests(arguments.results, Path(scratch)).items():
+        for job, tasks in contests(arguments.results, Path(scratch), arguments.point).items():
             if not arguments.only or job in arguments.only.split(","):
                 ours, *peers = times = [best_seconds(task, arguments.repeats) for task in tasks.values()]
                 ratio = f"; {min(peers) / ours:.1f} times the best peer" if peers else ""

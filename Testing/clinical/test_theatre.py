@@ -15,7 +15,7 @@ from lungseg.bronchi.lesion import Lesion
 from lungseg.bronchi.routes import find_routes
 from lungseg.cli.main import main
 from lungseg.export.fork_views import fork_view
-from lungseg.export.theatre.meshes import smooth_surface, tube
+from lungseg.export.theatre.meshes import smooth_surface, tubes
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorials" / "surgeon.md"
 
@@ -122,5 +122,8 @@ def test_the_way_is_marked_on_an_opening(case, chest):
 def test_surfaces_face_outwards(seed):
     ends = np.random.default_rng(seed).normal(0, 30, (2, 3))
     ball = smooth_surface(Lesion.ball(ends[0], 20).mask, 1), 4189
-    for surface, expected in (ball, (tube(ends, 2, sides=24), 4 * np.pi * np.linalg.norm(ends[1] - ends[0]))):
+    for surface, expected in (
+        ball,
+        (tubes([ends, ends + 50], [2, 1], sides=24)[0], 5 * np.pi * np.linalg.norm(ends[1] - ends[0])),
+    ):
         assert np.linalg.det(surface.points_ras[surface.faces]).sum() / 6 == pytest.approx(expected, rel=0.06)

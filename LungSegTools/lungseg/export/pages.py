@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from matplotlib import font_manager, patheffects, rc_context
+from matplotlib import font_manager, patheffects
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
@@ -127,6 +127,6 @@ class Page:
 def save_pages(pages: Sequence[Page], path: Path, title: str) -> None:
     """As a PDF with its fonts, whose text can be searched."""
     metadata = {"Title": title, "Creator": f"LungSegTools {__version__}"}
-    with rc_context({"pdf.fonttype": 42}), PdfPages(path, metadata=metadata) as file:
+    with PdfPages(path, metadata=metadata) as file:
         for page in pages:
             file.savefig(page.figure, dpi=220, facecolor="white")

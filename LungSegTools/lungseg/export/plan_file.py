@@ -1,7 +1,7 @@
 """plan.json and resection.seg.nrrd, and making the saved plans again on other segments."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from lungseg.bronchi.case import Case
 from lungseg.bronchi.case.packing import mask_to_json
 from lungseg.bronchi.case_file import DAMAGE
 from lungseg.bronchi.lesion import Lesion
-from lungseg.bronchi.planning.kept import FORMAT_VERSION, Plans
+from lungseg.bronchi.planning.kept import FORMAT_VERSION, Plans, lesions_in
 from lungseg.bronchi.planning.result import Plan
 from lungseg.errors import InputError
 from lungseg.export.folder import PLAN_FILE, RESECTION_FILE
@@ -32,13 +32,21 @@ def write_plan_files(plan: Plan, case: Case, staging: Path) -> None:
 
 def read_plans(folder: Path | str, case: Case) -> Plans:
     """The plans in a results folder, made again on `case`. Their `notices` say what that changed."""
+    return _read(folder, lambda data: Plans.from_json(data, case))
+
+
+def read_lesions(folder: Path | str) -> list[tuple[str, Lesion, dict[str, Any]]]:
+    """The name, the lesion and the options of each plan in a results folder, without planning."""
+    return _read(folder, lesions_in)
+
+
+def _read[Result](folder: Path | str, parse: Callable[[Mapping[str, Any]], Result]) -> Result:
     with opened_folder(folder) as folder:
         if not (folder / PLAN_FILE).is_file():
-            return Plans()
+            return parse({})
         try:
             data = read_json(folder / PLAN_FILE, FORMAT_VERSION)
-            data.pop("scan_warnings", None)
-            return Plans.from_json(data if "request" in data else _from_version_1(data), case)
+            return parse(data if "request" in data else _from_version_1(data))
         except DAMAGE as error:
             raise InputError(f"{PLAN_FILE} is damaged; plan again.") from error
 

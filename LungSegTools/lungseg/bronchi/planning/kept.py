@@ -93,11 +93,8 @@ class Plans:
     @classmethod
     def from_json(cls, data: Mapping[str, Any], case: "Case") -> "Plans":
         """The plans in `data`, made again on `case`."""
-        check_version(data, FORMAT_VERSION, "The plan")
-        latest = {key: value for key, value in data.items() if key not in ("format_version", "others")}
         plans, lapsed = [], []
-        for record in filter(None, [*data.get("others", []), latest]):
-            record = {"name": FIRST_NAME, **record}
+        for record in _records(data):
             try:
                 plans.append(_made_again(record, case))
             except InputError as error:
@@ -105,14 +102,27 @@ class Plans:
         return cls(tuple(plans), tuple(lapsed))
 
 
+def lesions_in(data: Mapping[str, Any]) -> list[tuple[str, Lesion, dict[str, Any]]]:
+    """The name, the lesion and the options of each plan in what `Plans.to_json` gave, without planning."""
+    return [(record["name"], _lesion(record), dict(record["request"])) for record in _records(data)]
+
+
+def _records(data: Mapping[str, Any]) -> list[dict[str, Any]]:
+    check_version(data, FORMAT_VERSION, "The plan")
+    latest = {
+        key: value for key, value in data.items() if key not in ("format_version", "others", "scan_warnings")
+    }
+    return [{"name": FIRST_NAME, **record} for record in (*data.get("others", []), latest) if record]
+
+
 def _is_named(name: str, typed: str) -> bool:
     return name.casefold() in (typed.strip().casefold(), f"lesion {typed.strip()}")
 
 
-def _made_again(record: Mapping[str, Any], case: "Case") -> Plan:
-    stored, request = record["lesion"], record["request"]
+def _lesion(record: Mapping[str, Any]) -> Lesion:
+    stored = record["lesion"]
     mask = mask_from_json(stored["mask"])
-    lesion = Lesion(
+    return Lesion(
         mask.like(mask.array != 0),
         stored["diameter_mm"],
         stored["parts"],
@@ -120,6 +130,10 @@ def _made_again(record: Mapping[str, Any], case: "Case") -> Plan:
         stored.get("solid_mm"),
         tuple(stored.get("doubts", ())),
     )
+
+
+def _made_again(record: Mapping[str, Any], case: "Case") -> Plan:
+    lesion, request = _lesion(record), record["request"]
     try:
         plan, changes = plan_resection(case, lesion, **request), []
     except InputError:

@@ -19,7 +19,7 @@ from lungseg.trees.vectors import unit
 if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
 
-_STEP_MM, _SEARCH_MM = 1.5, 45.0
+_STEP_MM, _SEARCH_MM = 1.5, 35.0
 _GROOVE_MM = 6.0  # lung masks have grooves this narrow along vessels, and they are no pleura
 _HILUM_MM = 25.0  # there is no pleura this near to a main or lobar bronchus
 # Within reach of a stapler: the lesion's size, its depth, and the depth of the staple line.
@@ -53,7 +53,7 @@ class Wedge:
 
 
 def plan_wedge(case: "Case", lesion: Lesion, lobe: int, margin_mm: float) -> Wedge | None:
-    """The wedge from the nearest outer pleura of `lobe`; None if there is none within 45 mm."""
+    """The wedge from the nearest outer pleura of `lobe`; None if there is none within 35 mm."""
     assert case.segments is not None
     low, high = lesion.mask.grid.bounds_ras()
     step_mm = max(_STEP_MM, lesion.diameter_mm / 20)

@@ -60,29 +60,47 @@ def smooth_surface(mask: Volume, step_mm: float, blur_mm: float = 0) -> Surface:
     return Surface(coarse.grid.to_ras(points - 3), faces)
 
 
-def tube(
-    line_ras: np.ndarray, radius_mm: float, sides: int = 6, spacing_mm: float = _RING_SPACING_MM
-) -> Surface:
-    """Closed at both ends."""
-    length_mm = distances_along(line_ras)[-1]
-    centres = points_along(line_ras, np.linspace(0, length_mm, 2 + int(length_mm / spacing_mm)))
-    along = unit(np.gradient(centres, axis=0))
-    across = unit(np.cross(along, np.eye(3)[np.abs(along).max(axis=0).argmin()]))
-    angles = 2 * np.pi * np.arange(sides)[:, None, None] / sides
-    rings = (np.cos(angles) * across + np.sin(angles) * np.cross(along, across)).swapaxes(0, 1)
-    tips = centres[[0, -1]] + 0.3 * min(radius_mm, length_mm) * along[[0, -1]] * [[-1], [1]]
-    points = np.concatenate([(centres[:, None] + radius_mm * rings).reshape(-1, 3), tips])
-    here = np.arange(len(centres) * sides).reshape(-1, sides)
-    beside, first, last = np.roll(here, -1, axis=1), np.full(sides, here.size), np.full(sides, here.size + 1)
-    corners = [
-        (here[:-1], beside[:-1], beside[1:]),
-        (here[:-1], beside[1:], here[1:]),
-        (first, beside[0], here[0]),
-        (last, here[-1], beside[-1]),
+def tubes(lines_ras: Sequence[np.ndarray], radii_mm: ArrayLike, sides: int = 6) -> tuple[Surface, np.ndarray]:
+    """A closed tube along each line, and for each point of the surface the number of its line."""
+    if not lines_ras:
+        return EMPTY, np.zeros(0, int)
+    # As one long line, on which each has its stretch.
+    whole, stops = np.concatenate(lines_ras), np.cumsum([len(line) for line in lines_ras])
+    along_mm = distances_along(whole)
+    starts_mm, ends_mm = along_mm[np.r_[0, stops[:-1]]], along_mm[stops - 1]
+    counts = 2 + ((ends_mm - starts_mm) / _RING_SPACING_MM).astype(int)
+    owners, lasts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - 1
+    firsts, rings = lasts - counts + 1, np.arange(len(owners))
+    shares = (rings - firsts[owners]) / (counts[owners] - 1)
+    centres = points_along(whole, starts_mm[owners] + shares * (ends_mm - starts_mm)[owners])
+    along = unit(
+        centres[np.minimum(rings + 1, lasts[owners])] - centres[np.maximum(rings - 1, firsts[owners])]
+    )
+    across = unit(
+        np.cross(along, np.eye(3)[np.maximum.reduceat(np.abs(along), firsts).argmin(axis=1)[owners]])
+    )
+    angles = 2 * np.pi * np.arange(sides)[:, None] / sides
+    outwards = np.cos(angles) * across[:, None] + np.sin(angles) * np.cross(along, across)[:, None]
+    radii = np.broadcast_to(radii_mm, len(counts))
+    bulge_mm = 0.3 * np.minimum(radii, ends_mm - starts_mm)[:, None]
+    points = [
+        (centres[:, None] + radii[owners, None, None] * outwards).reshape(-1, 3),
+        centres[firsts] - bulge_mm * along[firsts],
+        centres[lasts] + bulge_mm * along[lasts],
     ]
-    return Surface(points, np.concatenate([np.stack(three, axis=-1).reshape(-1, 3) for three in corners]))
+    here = np.arange(len(rings) * sides).reshape(-1, sides)
+    beside, inner = np.roll(here, -1, axis=1), np.delete(rings, lasts)
+    tips = here.size + np.arange(len(counts)).repeat(sides).reshape(-1, sides)
+    corners = [
+        (here[inner], beside[inner], beside[inner + 1]),
+        (here[inner], beside[inner + 1], here[inner + 1]),
+        (tips, beside[firsts], here[firsts]),
+        (tips + len(counts), here[lasts], beside[lasts]),
+    ]
+    faces = np.concatenate([np.stack(three, axis=-1).reshape(-1, 3) for three in corners])
+    return Surface(np.concatenate(points), faces), np.r_[owners.repeat(sides), owners[firsts], owners[lasts]]
 
 
 def disc(centre_ras: ArrayLike, normal_ras: ArrayLike, radius_mm: float) -> Surface:
     """A millimetre thick."""
-    return tube(np.asarray(centre_ras) + np.outer([-0.5, 0.5], normal_ras), radius_mm, sides=24)
+    return tubes([np.asarray(centre_ras) + np.outer([-0.5, 0.5], normal_ras)], radius_mm, sides=24)[0]

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, MASK_KINDS, VEIN, NamedTree, named_trees
 from lungseg.bronchi.planning.cuts import Cut
 from lungseg.bronchi.planning.result import Plan
-from lungseg.export.theatre.meshes import Surface, disc, joined, smooth_surface, tube
+from lungseg.export.theatre.meshes import Surface, disc, joined, smooth_surface, tubes
 from lungseg.imaging import anatomy
 from lungseg.imaging.resample import resample, upright
 from lungseg.imaging.volume import Grid, Volume
@@ -126,8 +126,8 @@ def _drawn(named: NamedTree, mask: Volume) -> DrawnTree:
     own = [branch for branch in tree.branches if named.labels[branch.id] and branch.length_mm > 0]
     thin = [branch for branch in own if branch.radius_mm < _TUBE_RADIUS_MM]
     thin = sorted(thin, key=lambda branch: -named.subtree_mm[branch.id])[:_MOST_TUBES]
-    surfaces = [tube(branch.points_ras, max(branch.radius_mm, 0.5)) for branch in thin]
-    owners = [np.full(len(s.points_ras), branch.id) for s, branch in zip(surfaces, thin, strict=True)]
+    twigs, numbers = tubes([b.points_ras for b in thin], [max(b.radius_mm, 0.5) for b in thin])
+    surfaces, owners = [twigs], [np.array([branch.id for branch in thin], int)[numbers]]
     if thick := [branch for branch in own if branch.radius_mm >= _TUBE_RADIUS_MM]:
         line = np.concatenate([branch.points_ras for branch in thick])
         reach_mm = 2 * max(branch.radius_mm for branch in thick) + 5
@@ -145,4 +145,4 @@ def _drawn(named: NamedTree, mask: Volume) -> DrawnTree:
         ]
         surfaces.append(solid)
         owners.append(np.where(found[0][0] < found[1][0], found[0][1], found[1][1]))
-    return DrawnTree(named, joined(surfaces), np.concatenate([np.zeros(0, int), *owners]))
+    return DrawnTree(named, joined(surfaces), np.concatenate(owners))

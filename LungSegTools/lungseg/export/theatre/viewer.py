@@ -18,7 +18,7 @@ from lungseg.bronchi.planning.result import Plan
 from lungseg.bronchi.routes import Route, find_routes
 from lungseg.errors import InputError
 from lungseg.export.review_state import is_doubtful, review_summary
-from lungseg.export.theatre.meshes import Surface, joined, smooth_surface, tube
+from lungseg.export.theatre.meshes import Surface, smooth_surface, tubes
 from lungseg.export.theatre.scene import (
     CUT_COLOUR,
     KEEP_COLOUR,
@@ -174,13 +174,13 @@ def _plan_parts(packer: _Packer, scene: Scene, plan: Plan) -> Iterator[dict[str,
 
 def _route_parts(packer: _Packer, route: Route) -> Iterator[dict[str, Any]]:
     yield packer.part(
-        tube(route.airway_ras, 0.7), "route", names=[_name(f"Route by {route.name}", _ROUTE_COLOUR)]
+        tubes([route.airway_ras], 0.7)[0], "route", names=[_name(f"Route by {route.name}", _ROUTE_COLOUR)]
     )
     if route.inferred_mm:
         starts_mm = np.arange(0, distances_along(route.inferred_ras)[-1] - 1, 4.0)
-        dashes = [tube(points_along(route.inferred_ras, [at, at + 2]), 0.7) for at in starts_mm]
+        dashes = [points_along(route.inferred_ras, [at, at + 2]) for at in starts_mm]
         text = f"Route inferred along the artery {route.inferred_along}; no airway is seen here"
-        yield packer.part(joined(dashes), "route", names=[_name(text, _INFERRED_COLOUR)])
+        yield packer.part(tubes(dashes, 0.7)[0], "route", names=[_name(text, _INFERRED_COLOUR)])
 
 
 def _hilum_ras(scene: Scene, side: int) -> list[float]:
