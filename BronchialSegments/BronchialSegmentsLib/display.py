@@ -12,15 +12,18 @@ Selection = tuple[str, int]
 
 VIEWS = {
     "tree": "Bronchial tree",
+    "lobes": "Lobes",
     "segments": "Segments",
     "subsegments": "Subsegments",
     "segments20": "Left S1, S2, S7, S8 apart",
     "territory": "Lung supplied by a branch",
     "plan": "Resection plan",
 }
-_MAPS = ("segments", "subsegments", "segments20")
+# These frame a part of the lungs.
+CLOSE_UPS = ("plan",)
+MAPS = ("segments", "subsegments", "segments20")
 PLAN_ROLES = ("plan_lesion", "plan_margin", "plan_resection", "plan_line")
-OUTPUT_ROLES = ("bronchi", "names", "branches", "drawn", "territory", *_MAPS, *PLAN_ROLES)
+OUTPUT_ROLES = ("bronchi", "names", "branches", "drawn", "territory", "shown_lobes", *MAPS, *PLAN_ROLES)
 _FILL, _SELECTED_FILL, _SELECTED_3D = 0.16, 0.42, 0.3
 
 
@@ -53,7 +56,7 @@ def _is_within(kind: str, label: int, selection: Selection | None) -> bool:
 def _highlight(node: Any, kind: str, selection: Selection | None, view: str) -> None:
     from lungseg.extension.segmentations import tagged_segments
 
-    display, solid, in_3d = node.GetDisplayNode(), view in _MAPS, view == "tree"
+    display, solid, in_3d = node.GetDisplayNode(), view in MAPS, view == "tree"
     with slicer.util.NodeModify(display):
         # Under a plan or a territory only the borders stay, so that no other colour mixes with theirs.
         display.SetOpacity2DFill(1.0 if solid or in_3d else 0.0)
@@ -66,12 +69,13 @@ def _highlight(node: Any, kind: str, selection: Selection | None, view: str) -> 
 
 def show(record: State, view: str, selection: Selection | None = None) -> None:
     """With the tree, the selected territory is drawn around it; slices always show a map of segments."""
+    if view == "lobes":
+        _set_visible(record, ("bronchi", "shown_lobes"))
+        record.node("shown_lobes").GetDisplayNode().SetOpacity2DFill(_FILL)
+        record.node("shown_lobes").GetDisplayNode().SetOpacity3D(_SELECTED_3D)
+        return
     kind = (
-        view
-        if view in _MAPS
-        else "subsegments"
-        if selection and selection[0] == "subsegments"
-        else "segments"
+        view if view in MAPS else "subsegments" if selection and selection[0] == "subsegments" else "segments"
     )
     extra = {"tree": ("names", "branches"), "territory": ("names", "territory"), "plan": PLAN_ROLES}
     _set_visible(record, ("bronchi", "drawn", kind, *extra.get(view, ())))

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import qt
 
+from BronchialSegmentsLib.history import History
 from lungseg.bronchi.corrections import read_corrections, write_corrections
 from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
-from lungseg.extension.status import wait_cursor
 from LungSegToolsLib.exporting import ExportControls, choose_folder, last_folder
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ _JSON = "Corrections (*.json)"
 
 
 class FilesSection:
-    def __init__(self, panel: Panel) -> None:
+    def __init__(self, panel: Panel, history: History) -> None:
+        self._history = history
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
         ui = panel.ui
         self._export = ExportControls(panel, self._logic.export)
@@ -35,8 +36,8 @@ class FilesSection:
 
     def refresh(self, session: "Session | None") -> None:
         ui, busy = self._ui, self._logic.busy
-        self._panel.steps.allow(session is not None, ui.exportStep)
-        ui.exportStep.enabled = session is not None and not busy
+        self._panel.steps.allow(session is not None, ui.resultsStep)
+        ui.resultsStep.enabled = session is not None and not busy
         ui.openButton.enabled = ui.listSection.enabled = not busy
         self._export.refresh(session and session.case)
         ui.saveCorrectionsButton.enabled = bool(session and session.case.corrections)
@@ -108,9 +109,8 @@ class FilesSection:
             self._panel.parent, "Load corrections", last_folder(), _JSON
         ):
             corrections = read_corrections(path)
-            with wait_cursor():
-                self._logic.session.set_corrections(corrections)
-            self._panel.say(f"Loaded {len(corrections)} corrections; Undo brings back the earlier ones.")
+            said = f"Loaded {len(corrections)} corrections; Undo brings back the earlier ones."
+            self._history.make(said, self._logic.session.replacing(corrections), lambda done, *_: done)
 
     def _save_corrections(self) -> None:
         suggestion = str(Path(last_folder(), "corrections.json"))

@@ -12,6 +12,8 @@ from lungseg.bronchi.settings import Settings
 from lungseg.errors import InputError
 from lungseg.extension.logic import Logic
 from lungseg.extension.status import wait_cursor
+from lungseg.imaging.anatomy import LOBES
+from LungSegToolsLib import resected
 from LungSegToolsLib.logic import LungSegToolsLogic
 from LungSegToolsLib.tasks import measure_in_ct
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _TASKS = "BronchialSegmentsLib.tasks"
 _INPUTS = ("ct", "airways", "lobes")
+_OPERATION, _SUPPLIED = "earlier operation", "supplied"
 SETTINGS = asdict(Settings())
 
 
@@ -41,6 +44,7 @@ class BronchialSegmentsLogic(Logic):
         super().__init__()
         # The selected case's saved values, such as the choices of its plan.
         self.record = records.record_state(lambda: self.record_node or self.getParameterNode())
+        self.resected = resected.Statement(lambda: self.state.node("ct") or self.state.node("airways"))
 
     @property
     def record_node(self) -> Any:
@@ -65,11 +69,18 @@ class BronchialSegmentsLogic(Logic):
                     f"This case needs {error.name}; press Update segments to install it."
                 ) from error
             self._take_settings(shared._session)
+            if not node.GetParameter("resected"):  # a scene from before the panels could state it
+                self._state_resected(shared._session, sorted(shared._session.case.resected) or None)
         return shared._session
 
     def _take_settings(self, session: "Session") -> None:
         for key, value in asdict(session.case.settings).items():
             self.state[key] = value
+
+    def _state_resected(self, session: "Session", segments: list[int] | None) -> None:
+        session.record["resected"] = segments
+        if segments and not self.resected[resected.KEY]:
+            self.resected[resected.KEY] = resected.in_words(segments)
 
     def select(self, ct: Any = None, airways: Any = None, lobes: Any = None) -> None:
         """Choose the input. Masks that are not given are those already made for `ct`, or else are to be found."""
@@ -108,6 +119,10 @@ class BronchialSegmentsLogic(Logic):
         if session and session.record["corrections"] and (reason := session.inputs.displacement()):
             raise InputError(reason)  # corrections are points, which would now lie on other branches
         self.reconcile()
+        stated = self.resected.segments()
+        if session and self._only_restated(session, stated):
+            self._restate(session, stated, then)
+            return
         volume = ct and read_volume(ct, copy=False)
         masks, prints = dict.fromkeys(MASKS), {"ct": results.placement(ct)} if ct else {}
         origin: dict[str, Any] = {"models": {}, "warnings": []}
@@ -118,9 +133,15 @@ class BronchialSegmentsLogic(Logic):
             prints[role], made = fingerprint(chosen[role]), results.origin_of(chosen[role])
             origin["models"] |= {stage: name for stage, name in made["models"].items() if stage == role}
             origin["warnings"] += made["warnings"]
+            if role == "lobes" and ct and made["models"].get(role, _SUPPLIED) != _SUPPLIED:
+                origin["lobes_made_with"] = made.get("resected")
 
         def receive(found: dict[str, Any]) -> None:
-            self._receive(found, chosen, prints, session)
+            if found["lobes_are_new"]:
+                earlier = chosen["lobes"].GetName()
+                self.notices.append(f'The lobes were found again for that operation; "{earlier}" is hidden.')
+                chosen["lobes"] = None
+            self._receive(found, chosen, prints, session, stated)
             then()
 
         self.start_job(
@@ -131,11 +152,34 @@ class BronchialSegmentsLogic(Logic):
             origin=origin,
             corrections=session.record["corrections"] if session else [],
             settings={key: self.state[key] for key in SETTINGS},
+            resected=stated,
             **masks,
         )
 
+    def _only_restated(self, session: "Session", stated: list[int] | None) -> bool:
+        """Whether nothing has changed but the segments that are stated as resected, within the same lobes."""
+        missing = [lobe for lobe in LOBES if lobe not in session.case.scan.regions]
+        return self._changes(session) == [_OPERATION] and resected.whole_lobes(stated or ()) == missing
+
+    def _restate(self, session: "Session", stated: list[int] | None, then: Callable[[], object]) -> None:
+        from BronchialSegmentsLib.tasks import restated
+
+        case = session.for_export()
+
+        def receive(found: dict[str, Any]) -> None:
+            chosen = {role: session.record.node(role) for role in _INPUTS}
+            self._receive(found, chosen, dict(session.record["inputs"]), session, stated)
+            then()
+
+        self.start_thread("Naming the bronchi", lambda: restated(case, stated or ()), receive)
+
     def _receive(
-        self, found: dict[str, Any], chosen: dict[str, Any], prints: dict[str, Any], session: "Session | None"
+        self,
+        found: dict[str, Any],
+        chosen: dict[str, Any],
+        prints: dict[str, Any],
+        session: "Session | None",
+        stated: list[int] | None,
     ) -> "Session":
         from BronchialSegmentsLib.inputs import MASKS, fingerprint
         from BronchialSegmentsLib.session import Session
@@ -151,7 +195,13 @@ class BronchialSegmentsLogic(Logic):
         }
         made = {kind: mask for kind, mask in made.items() if mask is not None and not chosen.get(kind)}
         added = results.add_results(
-            ct, made, models=case.models, warnings=case.scan_warnings, visible=False, placed=prints.get("ct")
+            ct,
+            made,
+            models=case.models,
+            warnings=case.scan_warnings,
+            resected=stated,
+            visible=False,
+            placed=prints.get("ct"),
         )
         if ct and "lungs" in added:
             agreement.trust(ct)
@@ -166,6 +216,7 @@ class BronchialSegmentsLogic(Logic):
             session.record.set_node(role, node)
             self.state.set_node(role, node)
         session.record["snapshot"] = found["snapshot"]
+        self._state_resected(session, stated)
         session.inputs.remember(({"ct": results.placement(ct)} if ct else {}) | prints)
         session.adopt(case)
         self._take_settings(session)
@@ -198,7 +249,9 @@ class BronchialSegmentsLogic(Logic):
             if close_current and current:
                 records.remove_case(current.record)
             ct = found["ct"] and add_volume(found["ct"], folder.name)
-            session = self._receive(found, dict.fromkeys(_INPUTS) | {"ct": ct}, {}, None)
+            session = self._receive(
+                found, dict.fromkeys(_INPUTS) | {"ct": ct}, {}, None, sorted(found["case"].resected) or None
+            )
             session.record["folder"], session.record["is_saved"] = str(folder), True
             if (folder / PLAN_FILE).exists():
                 session.notices.append(
@@ -221,15 +274,20 @@ class BronchialSegmentsLogic(Logic):
             return ""
         if reason := session.inputs.displacement():
             return reason
+        try:
+            listed = " and ".join(self._changes(session))
+        except InputError as error:
+            return str(error)
+        return f"The {listed} changed; press Update segments, which keeps your corrections." if listed else ""
+
+    def _changes(self, session: "Session") -> list[str]:
         replaced = [
             role for role in _INPUTS if self.state.node(role) not in (None, session.record.node(role))
         ]
         changed = [*replaced, *session.inputs.edited_masks()]
         changed += ["methods"] * any(self.state[k] != v for k, v in asdict(session.case.settings).items())
-        listed = " and ".join(dict.fromkeys(changed)).replace("ct", "CT")
-        return (
-            f"The {listed} changed; press Update segments, which keeps your corrections." if changed else ""
-        )
+        changed += [_OPERATION] * (self.resected.segments() != session.record["resected"])
+        return ["CT" if name == "ct" else name for name in dict.fromkeys(changed)]
 
     def current(self) -> "Session":
         """The session, provided that there is one and that it is up to date."""

@@ -100,6 +100,12 @@ class Outputs:
         return copies
 
 
+def prepare(case: Case, *, whole: bool) -> None:
+    """Fill the case's caches with what showing it takes, which a thread can do. `whole` includes its full maps."""
+    for name in ("warnings", "virtual_branches", *("bronchi", "segments") * whole):
+        getattr(case, name)
+
+
 def _checksums(case: Case, kind: str, lobes: Collection[int]) -> dict[str, int]:
     maps = {lobe: case.divisions[lobe][kind] for lobe in case.divisions.keys() & lobes}
     return {

@@ -4,7 +4,7 @@ import html
 from typing import TYPE_CHECKING
 
 from BronchialSegmentsLib.display import PLAN_ROLES
-from BronchialSegmentsLib.review_section import ReviewSection
+from BronchialSegmentsLib.view_switch import ViewSwitch
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.clicks import Point
 from lungseg.extension.panel import Panel
@@ -48,8 +48,8 @@ def _as_html(plan: "Plan") -> str:
 
 
 class PlanSection:
-    def __init__(self, panel: Panel, review: ReviewSection) -> None:
-        self._panel, self._ui, self._logic, self._review = panel, panel.ui, panel.logic, review
+    def __init__(self, panel: Panel, switch: ViewSwitch) -> None:
+        self._panel, self._ui, self._logic, self._switch = panel, panel.ui, panel.logic, switch
         self._segments: dict[str, str] = {}
         for name, key in _KEYS.items():
             panel.bind(getattr(panel.ui, name), key, self._outdate, self._logic.record)
@@ -104,7 +104,7 @@ class PlanSection:
 
     def show(self, session: "Session") -> None:
         """Point the views at the plan."""
-        self._review.show_view("plan")
+        self._switch.show("plan")
         if plan := session.planner.plan:
             centre_slices(plan.lesion.centre_ras)
         frame_nodes(*filter(None, map(session.record.node, PLAN_ROLES)), margin_mm=_CONTEXT_MM)

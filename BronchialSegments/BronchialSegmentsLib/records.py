@@ -9,6 +9,7 @@ from BronchialSegmentsLib.display import OUTPUT_ROLES
 from lungseg.extension.layers import discard_voxels
 from lungseg.extension.nodes import remove_nodes
 from lungseg.extension.state import State
+from lungseg.extension.unsaved_nodes import unsaved
 from LungSegToolsLib.logic import CASE_PART
 
 _MARK = "lungseg.case"
@@ -20,6 +21,7 @@ _DEFAULTS: dict[str, Any] = {
     "undo": [],
     "redo": [],
     "inputs": {},  # a fingerprint of each input when the case was made
+    "resected": None,  # the segments that were then stated to be
     "checksums": {},  # of each lobe's borders as they were computed
     "folder": "",  # where it was opened from
     "is_saved": False,  # to that folder
@@ -84,6 +86,18 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
             node.GetStorageNode().CropToMinimumExtentOn()
         node.SetAttribute(CASE_PART, "1")
         record.set_node(role, node)
+    return node
+
+
+def mirror_node(record: State, role: str, class_name: str, title: str) -> Any:
+    """`own_node` for what is drawn from the case whenever it is needed. It is neither saved nor offered for editing."""
+    node = record.node(role)
+    if node is None:
+        node = getattr(slicer, class_name)()
+        node.SetName(title.capitalize())
+        node.SetHideFromEditors(True)
+        node.SetAttribute(CASE_PART, "1")
+        record.set_node(role, unsaved(slicer.mrmlScene.AddNode(node)))
     return node
 
 

@@ -7,6 +7,7 @@ import qt
 
 from BronchialSegmentsLib.display import Selection
 from lungseg.imaging.anatomy import BRONCHI, LOBES, SEGMENTS, SUBSEGMENTS, Structure
+from LungSegToolsLib.fissure_list import mark
 
 if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
@@ -20,7 +21,6 @@ _HEADINGS = (
 # For the two columns that must not shift as their texts change.
 _WIDEST = {_VOLUME: "00000", _CHECK: "00% sure, or LB7+8"}
 _WORDS = {"estimated": "no bronchus", "corrected": "corrected", "drawn": "drawn", "absent": "absent"}
-_DOUBT_COLOUR = (255, 190, 25, 70)
 
 
 class SegmentList:
@@ -88,14 +88,16 @@ class SegmentList:
                 if label in doubtful and bronchus.runner_up:
                     text += f", or {BRONCHI[bronchus.runner_up].key}"
                 item = self._fill(("segments", label), bronchus.length_mm, case.volumes_ml.get(label))
-                item.setText(_CHECK, text)
-                item.setBackground(
-                    _CHECK, qt.QBrush(qt.QColor(*_DOUBT_COLOUR)) if label in doubtful else qt.QBrush()
-                )
+                item.setText(_CHECK, "resected" if label in case.resected else text)
+                mark(item, _CHECK, label in doubtful)
             for lobe in LOBES:
                 volumes = [volume for n, volume in case.volumes_ml.items() if SEGMENTS[n].lobe == lobe]
                 item = self._fill(("lobes", lobe), None, sum(volumes) if volumes else None)
                 item.setCheckState(_CHECK, qt.Qt.Checked if lobe in case.reviewed else qt.Qt.Unchecked)
+                reasons = [why for lobes, why in case.doubts if lobe in lobes]
+                item.setText(_NAME, LOBES[lobe].name.capitalize() + ": check its outline" * bool(reasons))
+                item.setToolTip(_NAME, "\n".join(reasons))
+                mark(item, _NAME, bool(reasons))
             self._show_subsegments(case)
         finally:
             self._tree.blockSignals(was_blocked)

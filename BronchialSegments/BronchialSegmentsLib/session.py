@@ -1,14 +1,15 @@
 """One case being worked on: its corrections, their history, and its nodes, all kept in step."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from BronchialSegmentsLib import markers, name_labels, snapshot
+from BronchialSegmentsLib import display, markers, name_labels, snapshot
 from BronchialSegmentsLib.inputs import InputWatch
-from BronchialSegmentsLib.outputs import TITLES, Outputs
+from BronchialSegmentsLib.mirrors import Mirrors
+from BronchialSegmentsLib.outputs import TITLES, Outputs, prepare
 from BronchialSegmentsLib.planning import Planner
 from BronchialSegmentsLib.records import own_node, record_state
 from lungseg.bronchi.case import Case
@@ -22,12 +23,23 @@ _UNDO_STEPS = 100
 _TERRITORY = {1: ("Territory", (255, 255, 160))}
 
 
+@dataclass(frozen=True)
+class Change:
+    """`work` computes the changed case and needs no scene, so it may run in a thread; `take` puts that in the scene."""
+
+    work: Callable[[], Case]
+    take: Callable[[Case], None]
+
+    def make(self) -> None:
+        self.take(self.work())
+
+
 class Session:
     def __init__(self, node: Any, case: Case | None = None) -> None:
         """Without `case`, it is restored from the record in `node`."""
         self.node, self.record = node, record_state(lambda: node)
         record = self.record
-        self._outputs, self.inputs = Outputs(record), InputWatch(record)
+        self._outputs, self._mirrors, self.inputs = Outputs(record), Mirrors(record), InputWatch(record)
         self._case = case or snapshot.restore(record["snapshot"], record["corrections"], record["reviewed"])
         self.planner = Planner(record)
         # Things that the user must be told once, such as where overwritten edits were kept.
@@ -67,6 +79,15 @@ class Session:
         lobes = sorted(set().union(*self._outputs.edited_lobes.values()))
         return [f"Borders were edited by hand in {', '.join(LOBES[n].key for n in lobes)}."] if lobes else []
 
+    def views(self) -> list[str]:
+        """Those of `display.VIEWS` that have something to show."""
+        has = {"tree": True, "lobes": self._case.lobes is not None, "plan": self.record.node("plan_lesion")}
+        return [view for view in display.VIEWS if (has[view] if view in has else self.record.node(view))]
+
+    def mirror(self, view: str) -> bool:
+        """Make what a view shows beyond the case's own nodes; returns whether anything was made."""
+        return self._mirrors.update(self._case, view)
+
     def doubtful(self) -> list[int]:
         """The segments that need a look: the least certain name first, then those without a bronchus."""
         case = self.case
@@ -80,26 +101,36 @@ class Session:
 
     def correct(self, *corrections: Correction) -> None:
         """Apply corrections as one step. If one does not fit, raises `InputError` and changes nothing."""
-        case = self.case
-        if len(corrections) == 1:
-            self._step(case.corrected(corrections[0]))
-        else:
-            self.set_corrections([*case.corrections, *corrections])
-
-    def set_corrections(self, corrections: Iterable[Correction]) -> None:
-        self._step(self.case.with_corrections(corrections))
-
-    def reset_lobe(self, lobe: int) -> None:
-        case = self.case.without_corrections(lobe)
-        if case.corrections == self._case.corrections:
-            raise InputError(f"The {LOBES[lobe].name} has no corrections.")
-        self._step(case)
+        self.correcting(*corrections).make()
 
     def undo(self) -> None:
-        self._travel("undo", "redo")
+        self.undoing().make()
 
     def redo(self) -> None:
-        self._travel("redo", "undo")
+        self.redoing().make()
+
+    def correcting(self, *corrections: Correction) -> Change:
+        if len(corrections) == 1:
+            return self._step(lambda case: case.corrected(corrections[0]))
+        return self.replacing([*self.case.corrections, *corrections])
+
+    def replacing(self, corrections: Iterable[Correction]) -> Change:
+        return self._step(lambda case: case.with_corrections(corrections))
+
+    def resetting(self, lobe: int) -> Change:
+        def without(case: Case) -> Case:
+            reset = case.without_corrections(lobe)
+            if reset.corrections == case.corrections:
+                raise InputError(f"The {LOBES[lobe].name} has no corrections.")
+            return reset
+
+        return self._step(without)
+
+    def undoing(self) -> Change:
+        return self._travel("undo", "redo")
+
+    def redoing(self) -> Change:
+        return self._travel("redo", "undo")
 
     def set_reviewed(self, lobe: int, reviewed: bool) -> None:
         self._keep(self.case.with_review(lobe, reviewed))
@@ -134,18 +165,33 @@ class Session:
         painted = set().union(*self._outputs.edited_lobes.values())
         return replace(case, painted_lobes={**dict.fromkeys(painted, ""), **case.painted_lobes})
 
-    def _step(self, case: Case) -> None:
-        self.record["undo"] = [*self.record["undo"], self.record["corrections"]][-_UNDO_STEPS:]
-        self.record["redo"] = []
-        self._show(case, case.changed_lobes(self._case))
+    def _step(self, changed: Callable[[Case], Case]) -> Change:
+        undo = [*self.record["undo"], self.record["corrections"]][-_UNDO_STEPS:]
+        return self._change(changed, {"undo": undo, "redo": []})
 
-    def _travel(self, source: str, target: str) -> None:
+    def _travel(self, source: str, target: str) -> Change:
         if not self.record[source]:
             raise InputError(f"There is nothing to {source}.")
         *rest, corrections = self.record[source]
-        case = self.case.with_corrections(from_json(corrections))
-        self.record[source], self.record[target] = rest, [*self.record[target], self.record["corrections"]]
-        self._show(case, case.changed_lobes(self._case))
+        history = {source: rest, target: [*self.record[target], self.record["corrections"]]}
+        return self._change(lambda case: case.with_corrections(from_json(corrections)), history)
+
+    def _change(self, changed: Callable[[Case], Case], history: dict[str, Any]) -> Change:
+        before = self.case
+
+        def work() -> Case:
+            case = changed(before)
+            prepare(case, whole=case.scan is not before.scan)
+            return case
+
+        def take(case: Case) -> None:
+            if self.case is not before:
+                raise InputError("The case was edited meanwhile, so this was not done; do it again.")
+            for key, steps in history.items():
+                self.record[key] = steps
+            self._show(case, case.changed_lobes(before))
+
+        return Change(work, take)
 
     def _show(self, case: Case, changed_lobes: set[int]) -> None:
         is_correction = case is not self._case and case.scan is self._case.scan

@@ -1,5 +1,6 @@
 """What the module runs in a child process."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,10 @@ from lungseg.bronchi.corrections import from_json
 from lungseg.errors import InputError
 from lungseg.imaging.ct import as_hounsfield
 from lungseg.imaging.masks import MaskFile, read_airways, read_lobes
+from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.volume import Volume
+from LungSegToolsLib.resected import contradicts
+from LungSegToolsLib.tasks import doubted_lobes
 
 
 def _delivered(case: Case) -> dict[str, Any]:
@@ -28,24 +32,39 @@ def find_segments(
     origin: dict[str, Any],
     corrections: list[Any],
     settings: dict[str, Any],
+    resected: list[int] | None,
 ) -> dict[str, Any]:
-    """`origin` has the models and warnings of the masks that are given. A missing mask is found in `ct`."""
+    """`origin` has the models and warnings of the masks that are given. A missing mask is found in `ct`.
+
+    So are lobes that were found earlier, under another statement of what is resected.
+    """
     given: dict[str, Any] = {
         "airways": airways and read_airways(airways),
         "lobes": lobes and read_lobes(lobes),
     }
+    lobes_are_new = "lobes_made_with" in origin and contradicts(
+        resected, origin["lobes_made_with"], labels_in(given["lobes"].array).tolist()
+    )
+    if lobes_are_new:
+        given["lobes"], origin["warnings"] = None, []
+        del origin["models"]["lobes"]
     choices: dict[str, Any] = {"corrections": from_json(corrections), "settings": Settings(**settings)}
     if ct is None:
-        case = build_case(**given, **choices)
+        case = build_case(resected=resected or (), **given, **choices)
     else:
         from lungseg.chest.pipeline import Models, segment_case
 
         ct = as_hounsfield(ct, name="The selected volume")
-        case = segment_case(ct, models=Models(**models), **given, **choices)
-    warnings = dict.fromkeys([*case.scan_warnings, *origin["warnings"]])
-    return _delivered(
-        replace(case, models={**case.models, **origin["models"]}, scan_warnings=tuple(warnings))
-    )
+        case = segment_case(ct, models=Models(**models), resected=resected, **given, **choices)
+    # A case finds the doubts about its lobes itself, and drops each once it is answered.
+    inherited = (line for line in origin["warnings"] if not doubted_lobes([line]))
+    warnings = tuple(dict.fromkeys([*case.scan_warnings, *inherited]))
+    case = replace(case, models={**case.models, **origin["models"]}, scan_warnings=warnings)
+    return _delivered(case) | {"lobes_are_new": lobes_are_new}
+
+
+def restated(case: Case, resected: Iterable[int]) -> dict[str, Any]:
+    return _delivered(case.with_resected(resected))
 
 
 def open_results(folder: Path) -> dict[str, Any]:

@@ -7,15 +7,18 @@ import slicer
 
 from BronchialSegmentsLib import display
 from BronchialSegmentsLib.files_section import FilesSection
+from BronchialSegmentsLib.history import History
+from BronchialSegmentsLib.lobes_section import LobesSection
 from BronchialSegmentsLib.logic import BronchialSegmentsLogic
 from BronchialSegmentsLib.plan_section import PlanSection
 from BronchialSegmentsLib.review_section import ReviewSection
+from BronchialSegmentsLib.view_switch import ViewSwitch
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.computing import Computing
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
 from lungseg.extension.views import open_in_segment_editor
-from LungSegToolsLib import weights
+from LungSegToolsLib import resected, weights
 from LungSegToolsLib.logic import LungSegToolsLogic
 from LungSegToolsLib.measures_table import MeasuresTable
 
@@ -37,6 +40,7 @@ class BronchialSegmentsWidget(Panel):
         self.bind(ui.ctSelector, "ct", self._on_ct_chosen)
         self.bind(ui.airwaysSelector, "airways")
         self.bind(ui.lobesSelector, "lobes")
+        self.bind(ui.resectedEdit, resected.KEY, None, self.logic.resected)
         set_choices(
             ui.namingBox, {"global": "Best fit of the whole tree", "paper": "End points (published rule)"}
         )
@@ -49,19 +53,22 @@ class BronchialSegmentsWidget(Panel):
         self.on_click(ui.updateButton, self._find)
         self.on_click(ui.airwaysEditButton, lambda: self._edit("airways"))
         self.on_click(ui.lobesEditButton, lambda: self._edit("lobes"))
+        self.on_click(ui.lobesPaintButton, lambda: self._edit("lobes"))
         self.on_click(ui.bordersEditButton, self._paint_borders)
         self.computing = Computing(self, LungSegToolsLogic().state)
-        self.review = ReviewSection(self)
-        self.planning = PlanSection(self, self.review)
-        self.files = FilesSection(self)
+        self.switch, self.history = ViewSwitch(self), History(self)
+        self.lobes = LobesSection(self, self.switch, self.history)
+        self.review = ReviewSection(self, self.switch, self.history)
+        self.planning = PlanSection(self, self.switch)
+        self.files = FilesSection(self, self.history)
         self._table = MeasuresTable(ui.measuresTable, self.request_refresh, fills_step=True)
-        self._observed = self._earlier_ct = None
+        self._observed = self._earlier_ct = self._session = None
 
     def enter(self) -> None:
         state = self.logic.state
         super().enter()
         self._guarded(self.logic.reconcile)
-        self.review.come_back()
+        self.switch.come_back()
         self.request_refresh()
         volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
         scans = [node for node in volumes if not node.IsA("vtkMRMLLabelMapVolumeNode")]
@@ -84,6 +91,7 @@ class BronchialSegmentsWidget(Panel):
         has_input = bool(logic.state.node("ct") or logic.state.node("airways"))
         for widget in (ui.ctSelector, ui.airwaysSelector, ui.lobesSelector, ui.methodsSection):
             widget.enabled = not logic.busy
+        ui.resectedEdit.enabled = has_input and not logic.busy
         self.computing.refresh()
         ui.findButton.enabled = has_input and not logic.busy
         ui.findButton.text = (
@@ -105,15 +113,22 @@ class BronchialSegmentsWidget(Panel):
         finally:
             if session is None or logic.busy:
                 self.put_tool_down()
-            for section in (self.review, self.planning, self.files):
+            for section in (self.history, self.lobes, self.review, self.planning, self.files, self.switch):
                 section.refresh(session)
+            if session and session is not self._session:
+                self._open_checks(session)
+            self._session = session
             self._show_remarks(session)
 
     def show_step(self) -> None:
-        session, step, view = self.logic.session, self.steps.current, self.logic.state["view"]
-        if session and step == self.ui.checkStep and view == "plan":
-            self.review.show_view("tree")
-        elif session and step == self.ui.planStep and session.planner.plan:
+        session, step, ui = self.logic.session, self.steps.current, self.ui
+        if session is None:
+            return
+        if step == ui.lobesStep:
+            self.switch.keep_among("lobes")
+        elif step == ui.checkStep:
+            self.switch.keep_among("tree", "territory", *display.MAPS)
+        elif step == ui.planStep and session.planner.plan:
             self.planning.show(session)
 
     def _show_remarks(self, session: Any) -> None:
@@ -123,11 +138,10 @@ class BronchialSegmentsWidget(Panel):
         plan = session and session.planner.plan
         warnings = [outdated, *(plan.warnings if plan else ()), *(session.warnings if session else ())]
         self.status.warn(list(dict.fromkeys(filter(None, warnings))))
-        self.steps.allow(session is not None, ui.measureStep)
         if session:
             logic.notices += session.notices
             session.notices.clear()
-        if session and not outdated and self.steps.current == ui.measureStep:
+        if session and not outdated and self.steps.current == ui.resultsStep:
             self._table.show(session.case, logic.measuring)
         else:
             self._table.show(None)
@@ -153,9 +167,18 @@ class BronchialSegmentsWidget(Panel):
             find()
 
     def _on_found(self) -> None:
-        self.steps.open(self.ui.checkStep)
-        start = "Next uncertain (J)" if self.logic.session.doubtful() else "the first lobe"
-        self.say(f"Check the names, starting with {start}.")
+        session = self.logic.session
+        self._open_checks(session)
+        if session.case.doubts:
+            self.say("Look at the lobes that are marked, and move a fissure that lies wrong.")
+        else:
+            start = "Next uncertain (J)" if session.doubtful() else "the first lobe"
+            self.say(f"Check the names, starting with {start}.")
+
+    def _open_checks(self, session: Any) -> None:
+        """A wrong lobe makes all its names wrong, so a doubt about one comes first."""
+        self.steps.open(self.ui.lobesStep if session.case.doubts else self.ui.checkStep)
+        self.request_step()
 
     def _edit(self, role: str) -> None:
         from lungseg.extension.segmentations import show_in_3d
@@ -167,7 +190,7 @@ class BronchialSegmentsWidget(Panel):
         open_in_segment_editor(node, self.logic.state.node("ct"))
 
     def _paint_borders(self) -> None:
-        self.review.show_view("segments")
+        self.switch.show("segments")
         selection = self.review.list.selection
         segment = f"segments_{selection[1]}" if selection and selection[0] == "segments" else ""
         open_in_segment_editor(self.logic.record.node("segments"), self.logic.state.node("ct"), segment)

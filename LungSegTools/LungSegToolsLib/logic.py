@@ -1,6 +1,6 @@
 """The LungSegTools module without its panel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,6 +10,7 @@ import slicer
 from lungseg.chest.stage_table import STAGES
 from lungseg.errors import InputError
 from lungseg.extension.logic import Logic
+from LungSegToolsLib import resected
 from LungSegToolsLib.tasks import measure_in_ct
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class LungSegToolsLogic(Logic):
     def __init__(self) -> None:
         super().__init__()
         self._measured: tuple[object, list[Measure]] = (None, [])
+        self.resected = resected.Statement(lambda: self.ct)
 
     @property
     def ct(self) -> Any:
@@ -62,12 +64,19 @@ class LungSegToolsLogic(Logic):
         volume, stamp = nodes.read_volume(ct, copy=False), segmentations.stamp(ct)
         placed = results.placement(ct)
         self.state.set_node("ct", ct)
+        stated = self.resected.segments()
 
         def add(found: dict[str, Any]) -> None:
             # The CT may have been deleted meanwhile, which is no reason to lose the result.
             owner = ct if ct.GetScene() else None
             results.add_results(
-                owner, found["masks"], models=found["models"], warnings=found["warnings"], placed=placed
+                owner,
+                found["masks"],
+                models=found["models"],
+                warnings=found["warnings"],
+                resected=stated,
+                fissures=found["fissures"],
+                placed=placed,
             )
             views.frame_in_3d(*found["masks"]["lungs"].trimmed(margin_mm=15).grid.bounds_ras())
             if owner:
@@ -78,7 +87,7 @@ class LungSegToolsLogic(Logic):
                 results.show_ct(ct, lung_window=True)
                 then()
 
-        self.start_job(f"{_TASKS}:segment", add, ct=volume, models=self.models)
+        self.start_job(f"{_TASKS}:segment", add, ct=volume, models=self.models, resected=stated)
 
     def show(self, kind: str) -> None:
         """Show the selected CT's lungs or lobes with its airways, or its airways alone."""
@@ -127,6 +136,21 @@ class LungSegToolsLogic(Logic):
     @property
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(line for origin in self._origins() for line in origin["warnings"]))
+
+    @property
+    def lobes_origin(self) -> dict[str, Any]:
+        """What `results.add_results` was told of the selected CT's lobes."""
+        from LungSegToolsLib.results import origin_of
+
+        return origin_of(self.results["lobes"]) if "lobes" in self.results else {}
+
+    def outdated(self, present: Collection[int]) -> str:
+        """Why lobes of which these are `present` are not those of the operation that is stated; else empty."""
+        try:
+            fail = resected.contradicts(self.resected.segments(), self.lobes_origin.get("resected"), present)
+        except InputError as error:
+            return str(error)
+        return "The lobes were found for another operation than the one stated; press Segment again." * fail
 
     def _origins(self) -> list[dict[str, Any]]:
         if not self.results:

@@ -1,6 +1,6 @@
 """Volumes and densities in a table widget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import qt
 
 from lungseg.extension import background
 from lungseg.imaging.anatomy import AIRWAYS, LOBES, LUNGS
+from LungSegToolsLib.fissure_list import DOUBT_COLOUR
 
 if TYPE_CHECKING:
     from lungseg.bronchi.measures import Measure
@@ -35,6 +36,7 @@ class MeasuresTable:
         self._on_measured = on_measured
         self._subject: object = None
         self._measuring: Future[list[Measure]] | None = None
+        self.measures: Sequence[Measure] = []
         table.setColumnCount(1 + len(_COLUMNS))
         table.setHorizontalHeaderLabels(["", *(column[1] for column in _COLUMNS)])
         for number, column in enumerate(_COLUMNS, 1):
@@ -61,8 +63,14 @@ class MeasuresTable:
             done, self._measuring = self._measuring, None
             self._fill(done.result())
 
+    def mark(self, keys: Collection[str]) -> None:
+        """Make the rows with these names stand out as doubtful."""
+        for row, measure in enumerate(self.measures):
+            brush = qt.QBrush(qt.QColor(*DOUBT_COLOUR)) if measure.structure.key in keys else qt.QBrush()
+            self._table.item(row, 0).setBackground(brush)
+
     def _fill(self, measures: "Sequence[Measure]") -> None:
-        table = self._table
+        table, self.measures = self._table, measures
         table.setRowCount(len(measures))
         for row, measure in enumerate(measures):
             name = qt.QTableWidgetItem(measure.structure.key)

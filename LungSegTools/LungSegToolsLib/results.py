@@ -49,15 +49,23 @@ def add_results(
     *,
     models: Mapping[str, str],
     warnings: Sequence[str] = (),
+    resected: Sequence[int] | None = None,
+    fissures: Mapping[int, float] | None = None,
     visible: bool = True,
     placed: Sequence[float] | None = None,
 ) -> dict[str, Any]:
     """New nodes for `masks`. Earlier ones may hold edits, so they stay in the scene, hidden.
 
+    `resected` are the segments that were stated to be, and `fissures` has the share of each that was seen.
     `placed` is the CT's `placement` when its voxels were read, if it can have been moved since.
     """
-    origin = {"format_version": FORMAT_VERSION, "models": dict(models), "warnings": list(warnings)}
+    origin: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "models": dict(models),
+        "warnings": list(warnings),
+    }
     origin["placement"] = ct and (placed or placement(ct))
+    origin |= {"resected": resected, "fissures": dict(fissures or {})}
     added = {}
     for kind, mask in masks.items():
         name = f"{ct.GetName()} {kind}" if ct else kind.capitalize()

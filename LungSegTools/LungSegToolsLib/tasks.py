@@ -1,10 +1,13 @@
 """What the module runs in a child process or in the background."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lungseg.errors import InputError
+from lungseg.imaging.anatomy import LOBES
 from lungseg.imaging.volume import Volume
 
 
@@ -15,19 +18,31 @@ def fetch_weights(names: list[str]) -> None:
         weights.fetch(registry.MODELS[name])
 
 
-def segment(ct: Volume, models: dict[str, str]) -> dict[str, Any]:
+def doubted_lobes(warnings: Iterable[str]) -> set[int]:
+    """The lobes that warnings of the form "Check RUL, RML: ..." name."""
+    keys = {
+        key
+        for line in warnings
+        if (found := re.match(r"Check ([A-Z, ]+):", line))
+        for key in found[1].split(", ")
+    }
+    return {label for label, lobe in LOBES.items() if lobe.key in keys}
+
+
+def segment(ct: Volume, models: dict[str, str], resected: list[int] | None) -> dict[str, Any]:
     """The result is plain data, since unpickling the pipeline's own classes would load torch into Slicer."""
     from lungseg.bronchi.measures import measure
     from lungseg.chest.pipeline import Models, segment_chest
     from lungseg.imaging.ct import as_hounsfield
 
     ct = as_hounsfield(ct, name="The selected volume")
-    chest = segment_chest(ct, models=Models(**models))
+    chest = segment_chest(ct, models=Models(**models), resected=resected)
     masks = {"lungs": chest.lungs, "lobes": chest.lobes, "airways": chest.airways}
     return {
         "masks": masks,
         "models": dict(chest.models),
         "warnings": list(chest.warnings),
+        "fissures": {label: seen.seen_share for label, seen in getattr(chest, "fissures", {}).items()},
         "measures": measure(masks, ct),
     }
 

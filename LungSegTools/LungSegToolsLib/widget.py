@@ -9,11 +9,15 @@ from lungseg.extension.computing import Computing
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
 from lungseg.extension.status import wait_cursor
+from lungseg.imaging.anatomy import LOBES
+from lungseg.imaging.fissure_table import FISSURES
 from lungseg.networks import registry
-from LungSegToolsLib import weights
+from LungSegToolsLib import resected, weights
 from LungSegToolsLib.exporting import ExportControls
+from LungSegToolsLib.fissure_list import FissureList
 from LungSegToolsLib.logic import LungSegToolsLogic
 from LungSegToolsLib.measures_table import MeasuresTable
+from LungSegToolsLib.tasks import doubted_lobes
 
 
 class LungSegToolsWidget(Panel):
@@ -22,6 +26,7 @@ class LungSegToolsWidget(Panel):
     def wire(self) -> None:
         ui = self.ui
         self.bind(ui.ctSelector, "ct", self._show_ct)
+        self.bind(ui.resectedEdit, resected.KEY, None, self.logic.resected)
         form = qt.QFormLayout(ui.modelsArea)
         form.setContentsMargins(0, 0, 0, 0)
         form.fieldGrowthPolicy = qt.QFormLayout.AllNonFixedFieldsGrow
@@ -39,6 +44,7 @@ class LungSegToolsWidget(Panel):
         self.on_click(ui.editButton, self._edit)
         self.on_click(ui.segmentsButton, self._go_on)
         self._table = MeasuresTable(ui.measuresTable, self.request_refresh)
+        self.fissures = FissureList(ui.fissureTree)
         self._export = ExportControls(self, self.logic.export)
         self._shown_results: tuple[object, ...] = ()
 
@@ -56,7 +62,7 @@ class LungSegToolsWidget(Panel):
         ui, logic = self.ui, self.logic
         results = logic.results
         ui.ctSelector.enabled = ui.modelsSection.enabled = not logic.busy
-        ui.segmentButton.enabled = logic.ct is not None and not logic.busy
+        ui.segmentButton.enabled = ui.resectedEdit.enabled = logic.ct is not None and not logic.busy
         ui.segmentButton.text = "Segment again" if results else "Segment"
         ui.hintLabel.visible = logic.ct is None
         self.computing.refresh()
@@ -65,7 +71,6 @@ class LungSegToolsWidget(Panel):
             self.steps.open(ui.checkStep)
         self._shown_results = tuple(results.values())
         ui.editButton.enabled = logic.state["shown"] in results
-        self.status.warn(logic.warnings)
         self._export.refresh(tuple(results.values()) or None)
         try:
             with wait_cursor():
@@ -80,6 +85,21 @@ class LungSegToolsWidget(Panel):
         except Exception:
             self._table.show(None)
             raise
+        finally:
+            self._show_doubts()
+
+    def _show_doubts(self) -> None:
+        logic, measured = self.logic, self._table.measures
+        present = [
+            n for n, lobe in LOBES.items() if any(m.structure == lobe for m in measured if m.volume_ml)
+        ]
+        warnings = logic.warnings
+        self.status.warn([*filter(None, [logic.outdated(present) if present else ""]), *warnings])
+        self._table.mark([LOBES[lobe].key for lobe in doubted_lobes(warnings)])
+        seen = logic.lobes_origin.get("fissures", {}) if present else {}
+        doubted = [label for label, fissure in FISSURES.items() if any(fissure.name in w for w in warnings)]
+        self.ui.fissureTree.visible = bool(seen)
+        self.fissures.show({int(label): share for label, share in seen.items()}, present, doubted)
 
     def _show_ct(self) -> None:
         # The selector also takes the first volume that is loaded, even before its voxels have been read.

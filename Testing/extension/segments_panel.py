@@ -9,8 +9,8 @@ def empty_panel(app, quick_jobs, monkeypatch):
     """Given both masks, the pipeline only adds what its networks see in the CT, which a journey checks."""
     from lungseg.bronchi.case import build_case
 
-    def segment_case(ct, *, airways, lobes, corrections, settings, **_):
-        return build_case(airways, lobes, corrections=corrections, settings=settings)
+    def segment_case(ct, *, airways, lobes, corrections, settings, resected, **_):
+        return build_case(airways, lobes, corrections=corrections, settings=settings, resected=resected or ())
 
     monkeypatch.setattr("lungseg.chest.pipeline.segment_case", segment_case)
     return app.open("BronchialSegments")

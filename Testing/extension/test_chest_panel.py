@@ -17,7 +17,7 @@ def panel(app, quick_jobs, phantom, monkeypatch, tmp_path):
     from lungseg.chest.pipeline import Chest
     from lungseg.extension.nodes import add_volume
 
-    def segment_chest(ct, *, models):
+    def segment_chest(ct, *, models, **_):
         return Chest(phantom.lungs, phantom.lobes, phantom.airways, {"lobes": models.lobes}, ["A warning."])
 
     monkeypatch.setattr("lungseg.chest.pipeline.segment_chest", segment_chest)

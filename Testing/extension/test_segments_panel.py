@@ -103,7 +103,7 @@ def test_other_methods_keep_corrections_and_subsegments_can_be_corrected(app, pa
     assert "methods changed" in outdated(panel)
     run(app, panel, panel.ui.findButton)
     case = panel.logic.session.case
-    assert (len(case.corrections), case.reviewed, panel.review.view_box.count) == (1, {1}, 4)
+    assert (len(case.corrections), case.reviewed, panel.switch.box.count) == (1, {1}, 5)
     assert np.array_equal(shown(panel, "segments20").array, case.masks()["segments20"].array)
     tip = case.tree.branches[int(np.flatnonzero(case.naming.labels == 3)[-1])].middle_ras
     label = 31 if case.naming.subsegments[case.tree.nearest(tip)[0]] != 31 else 32
@@ -117,7 +117,7 @@ def test_other_methods_keep_corrections_and_subsegments_can_be_corrected(app, pa
 def test_the_territory_of_a_branch(app, panel):
     use(app, panel, "Y", ("segments", 1), on_bronchus(panel, 6))
     assert panel.status.text == f"This branch supplies {panel.logic.session.case.volumes_ml[6]:.0f} mL."
-    assert panel.review.view_box.currentData == "territory"
+    assert panel.switch.box.currentData == "territory"
 
 
 def test_painted_borders_are_exported_and_never_lost(app, panel, phantom_case, tmp_path):

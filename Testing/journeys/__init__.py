@@ -13,6 +13,7 @@ JOURNEYS = {
         chest.from_a_ct_to_segment_volumes,
         chest.edit_lungs_and_lobes,
         segments.correct_the_names,
+        segments.move_a_fissure_and_state_an_operation,
         segments.plan_and_paint_borders,
         segments.go_through_a_review_list,
         dicom.export_for_a_dicom_series,

@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from journeys import patient
-from lungseg.imaging.anatomy import LESION_COLOUR, SEGMENTS
+from lungseg.imaging.anatomy import LESION_COLOUR, LOBES, SEGMENTS
+from lungseg.imaging.fissure_table import LEFT_OBLIQUE
 
 _TOOLS = "next alternative reviewed choose rename swap draw remove territory undo redo reset bordersEdit"
 
@@ -15,6 +16,12 @@ def _open_case(app, folder):
     panel = app.open("BronchialSegments")
     app.run(panel.ui.openButton, patient.results_folder(folder / "results"))
     return panel
+
+
+def _shown(panel, role, kind):
+    from lungseg.extension.segmentations import read_segmentation
+
+    return read_segmentation(panel.logic.record.node(role), kind, panel.logic.session.case.grid)
 
 
 def _select(app, label):
@@ -92,9 +99,43 @@ def correct_the_names(app, folder):
     assert (exported["RS1"]["reviewed"], exported["RS4"]["reviewed"]) == ("no", "yes")
 
 
-def plan_and_paint_borders(app, folder):
-    from lungseg.extension.segmentations import read_segmentation
+def move_a_fissure_and_state_an_operation(app, folder):
+    panel = _open_case(app, folder)
+    ui, before = panel.ui, panel.logic.session.case
+    app.select_row(ui.fissureTree, panel.lobes.fissures.items[LEFT_OBLIQUE])
+    assert all(map(app.in_sight, (ui.fissureTree, ui.fissureButton, ui.lobesUndoButton, ui.lobeTree)))
+    assert app.share_in("3D", LOBES[4].colour) + app.share_in("Yellow", LOBES[4].colour) > 0
+    on_it = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 0, 1))[:3])
+    assert set(before.lobes.at(on_it + np.array([[0, 6, 6], [0, -6, -6]]))) == {4, 5}
+    app.type("F")
+    app.click("3D", on_it)  # which has no depth
+    points = on_it + np.array([[0, -10, -10], [8, -10, -10]])
+    for view, point in zip(("Yellow", "Red"), points, strict=True):
+        app.click(view, point)
+    app.click("Red", points[1], "Right")
+    app.finish(panel)
+    (moved,) = panel.logic.session.case.corrections
+    assert np.allclose(moved.points_ras, points, atol=1.5)
+    assert "LUL +" in panel.status.text
+    assert panel.lobes.fissures.items[LEFT_OBLIQUE].text(2) == "placed by 2 clicks"
+    gained = on_it + np.array([0, -6, -6])
+    assert _shown(panel, "shown_lobes", "lobes").at(gained) == 4
+    assert SEGMENTS[int(_shown(panel, "segments", "segments").at(gained))].lobe == 4
 
+    app.fill(ui.resectedEdit, "ls6")
+    assert "earlier operation changed" in panel.status.warnings[0]
+    app.run(ui.findButton)
+    assert panel.review.list.items["segments", 15].text(2) == "resected"
+    assert not (_shown(panel, "segments", "segments").array == 15).any()
+    app.reach(ui.fissureButton)
+    app.save_scene(folder / "scene.mrb")
+    app.open_scene(folder / "scene.mrb")
+    assert (ui.resectedEdit.text, panel.logic.session.case.resected) == ("ls6", {15})
+    app.run(ui.lobesUndoButton)
+    assert np.array_equal(_shown(panel, "shown_lobes", "lobes").array, before.lobes.array)
+
+
+def plan_and_paint_borders(app, folder):
     panel, nodule = _open_case(app, folder), patient.phantom().nodule
     ui, before = panel.ui, panel.logic.session.case
     app.press(panel.status.next_button)
@@ -119,8 +160,7 @@ def plan_and_paint_borders(app, folder):
     assert "the rest of your edit was taken off" in panel.status.text
     case = panel.logic.session.case
     assert (case.segments.at(inside), case.segments.at(outside)) == (1, 9)
-    on_screen = read_segmentation(panel.logic.record.node("segments"), "segments", case.grid)
-    assert np.array_equal(on_screen.array, case.segments.array)
+    assert np.array_equal(_shown(panel, "segments", "segments").array, case.segments.array)
     assert "Borders were edited by hand in RUL." in panel.status.warnings
     assert app.in_sight(panel.status.warnings_box.area)
 

@@ -10,6 +10,7 @@ from journeys import JOURNEYS, chest, segments
 _IN_ONE_PROCESS = [
     chest.from_a_ct_to_segment_volumes,
     segments.correct_the_names,
+    segments.move_a_fissure_and_state_an_operation,
     segments.plan_and_paint_borders,
 ]
 

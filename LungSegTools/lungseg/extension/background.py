@@ -4,7 +4,7 @@ It must not touch the scene or a widget.
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,8 @@ import qt
 _WAIT_S = 0.015
 _BETWEEN_WAITS_MS = 5
 
-_worker = ThreadPoolExecutor(1)
+# What the user waits for must not queue behind a table of measures or a plan.
+_workers = ThreadPoolExecutor(3)
 _waiting: dict[Future[Any], Callable[[], object]] = {}
 
 
@@ -28,10 +29,15 @@ def _timer() -> Any:
 
 def start[T](work: Callable[[], T], on_end: Callable[[], object] = lambda: None) -> Future[T]:
     """`on_end` is called from the event loop, however the work has ended."""
-    future = _worker.submit(work)
+    future = _workers.submit(work)
+    watch(future, on_end)
+    return future
+
+
+def watch(future: Future[Any], on_end: Callable[[], object]) -> None:
+    """Call this `on_end` in place of the one that `start` was given."""
     _waiting[future] = on_end
     _timer().start()
-    return future
 
 
 def pending() -> bool:
@@ -44,8 +50,8 @@ def forget(on_end: Callable[[], object]) -> None:
 
 
 def _give_a_turn() -> None:
-    wait(_waiting, _WAIT_S)
+    wait(_waiting, _WAIT_S, FIRST_COMPLETED)
     for future in [future for future in _waiting if future.done()]:
-        _waiting.pop(future)()
+        _waiting.pop(future, lambda: None)()
     if not _waiting:
         _timer().stop()

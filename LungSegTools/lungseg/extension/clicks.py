@@ -12,7 +12,7 @@ Point = tuple[float, float, float]
 
 
 class ClickPicker:
-    """Waits for one click, or for a curve that ends with a right click, and then hands the mouse back.
+    """Waits for one click, or for several that end with a right click, and then hands the mouse back.
 
     In a 3D view the point lies on the nearest surface whose node is selectable.
     """
@@ -22,6 +22,7 @@ class ClickPicker:
         self._on_end = on_end
         self._node: Any = None
         self._on_points: Callable[[list[Point]], object] = lambda _: None
+        self._takes_several = False
         self._observer, self._was_persistent = 0, 0
         # Slicer is still using the markup while it announces the end of placing.
         self._later = qt.QTimer()
@@ -32,10 +33,22 @@ class ClickPicker:
     def active(self) -> bool:
         return self._node is not None
 
-    def start(self, on_points: Callable[[list[Point]], object], *, curve: bool = False) -> None:
+    @property
+    def collects(self) -> bool:
+        """Whether it is waiting for a curve or for several points."""
+        return self.active and self._takes_several
+
+    def start(
+        self,
+        on_points: Callable[[list[Point]], object],
+        *,
+        curve: bool = False,
+        several: bool = False,
+        slices_only: bool = False,
+    ) -> None:
         """`on_points` gets the clicked positions in world RAS millimetres."""
         self._release()
-        self._on_points = on_points
+        self._on_points, self._takes_several = on_points, curve or several
         kind = "vtkMRMLMarkupsCurveNode" if curve else "vtkMRMLMarkupsFiducialNode"
         node = self._node = slicer.mrmlScene.AddNewNodeByClass(kind, "Click")
         node.SetSaveWithScene(False)
@@ -45,6 +58,8 @@ class ClickPicker:
         display.SetPointLabelsVisibility(False)
         display.SetPropertiesLabelVisibility(False)
         display.SetGlyphScale(1.5)
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if slices_only else ():
+            display.AddViewNodeID(view.GetID())
         if curve:
             node.SetCurveTypeToLinear()
             display.SetSliceProjection(True)
@@ -53,7 +68,7 @@ class ClickPicker:
         selection.SetReferenceActivePlaceNodeClassName(kind)
         selection.SetActivePlaceNodeID(node.GetID())
         self._was_persistent = interaction.GetPlaceModePersistence()
-        interaction.SetPlaceModePersistence(0)
+        interaction.SetPlaceModePersistence(int(several))
         interaction.SetCurrentInteractionMode(interaction.Place)
         self._observer = interaction.AddObserver(
             interaction.InteractionModeChangedEvent, lambda *_: self._later.start(0)
@@ -70,7 +85,7 @@ class ClickPicker:
             self._on_end()
 
     def take_back_point(self) -> bool:
-        """Remove the latest point of a curve; returns whether there was one."""
+        """Remove the latest point; returns whether there was one."""
         placed = self._placed(self._node) if self.active else []
         if placed:
             self._node.RemoveNthControlPoint(placed[-1])

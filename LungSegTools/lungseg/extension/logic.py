@@ -1,15 +1,22 @@
 """What the logic of every module has: saved state, and one job at a time."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
+from functools import partial
 from typing import Any, ClassVar
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from lungseg.errors import InputError
+from lungseg.extension import background
 from lungseg.extension.child import explain
 from lungseg.extension.jobs import Job
 from lungseg.extension.state import State
+from lungseg.extension.thread_job import ThreadJob
+
+# Work that ends within this time shows no progress, which would only make the panel flicker.
+_PATIENCE_S = 0.5
 
 
 class Logic(ScriptedLoadableModuleLogic):
@@ -37,9 +44,23 @@ class Logic(ScriptedLoadableModuleLogic):
         self, task: str, on_done: Callable[[Any], object] | None = None, /, **arguments: Any
     ) -> Job:
         """Call "package.module:function" in a child process, and then `on_done` here with its result."""
+        self._check_idle()
+        return self._launch(partial(Job, task, arguments), on_done)
+
+    def start_thread[T](self, stage: str, work: Callable[[], T], on_done: Callable[[T], object]) -> None:
+        """Do `work`, which must not touch the scene, and then `on_done`. It becomes a job only if it is slow."""
+        self._check_idle()
+        future = background.start(work)
+        if wait([future], _PATIENCE_S).done:
+            on_done(future.result())
+        else:
+            self._launch(partial(ThreadJob, stage, future), on_done)
+
+    def _check_idle(self) -> None:
         if self.busy:
             raise InputError("Another calculation is running; wait for it or cancel it.")
 
+    def _launch(self, make: Callable[..., Job], on_done: Callable[[Any], object] | None) -> Job:
         def on_change(job: Job) -> None:
             try:
                 if job.succeeded and on_done:
@@ -53,7 +74,7 @@ class Logic(ScriptedLoadableModuleLogic):
             finally:
                 self._announce(job)
 
-        self._previous_job, self.job = self.job, Job(task, arguments, on_change)
+        self._previous_job, self.job = self.job, make(on_change)
         if self._previous_job:
             self._previous_job.result = None
         self._announce(self.job)

@@ -142,9 +142,13 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
         """Attempt `action` when `button` is clicked, or `keys` are pressed while it is enabled."""
         button.connect("clicked()", lambda: self.attempt(action))
         if keys:
-            self._add_shortcut(keys, lambda: self._press(button))
+            self.on_keys(keys, lambda: button)
             shown = qt.QKeySequence(keys).toString(qt.QKeySequence.NativeText)
             button.toolTip = f"{button.toolTip or button.text} ({shown})"
+
+    def on_keys(self, keys: str, find_button: Callable[[], Any]) -> None:
+        """Let `keys` go to a button's step and press it, if it is enabled."""
+        self._add_shortcut(keys, lambda: self._press(find_button()))
 
     def _press(self, button: Any) -> None:
         if button.enabled:
@@ -153,17 +157,22 @@ class Panel(ScriptedLoadableModuleWidget, slicer.util.VTKObservationMixin):
 
     def _on_step_changed(self) -> None:
         self.put_tool_down()
+        self.request_step()
+
+    def request_step(self) -> None:
+        """Call `show_step` after the next refresh."""
         self._is_step_new = True
         self.request_refresh()
 
-    def pick(
-        self, button: Any, prompt: str, on_points: Callable[[list[Point]], object], *, curve: bool = False
-    ) -> None:
-        """Wait for a click or a curve and attempt `on_points`; if `button` is waiting already, stop instead."""
+    def pick(self, button: Any, prompt: str, on_points: Callable[[list[Point]], object], **how: bool) -> None:
+        """Wait for a click or a curve and attempt `on_points`; if `button` is waiting already, stop instead.
+
+        `how` takes the options of `ClickPicker.start`.
+        """
         was_waiting = self.is_picking(button)
         self.put_tool_down()
         if not was_waiting:
-            self.picker.start(lambda points: self.attempt(on_points, points), curve=curve)
+            self.picker.start(lambda points: self.attempt(on_points, points), **how)
             self._picking, self._prompt = button.objectName, prompt and f"{prompt} Esc cancels."
             if prompt:
                 self.say(self._prompt)

@@ -5,6 +5,9 @@ from typing import Any
 
 import qt
 
+# More tabs than this fit the panel's width only with narrower margins than Qt's.
+_MOST_ROOMY_STEPS = 5
+
 
 class Steps:
     """Numbers the pages of a tab widget and lets each scroll by itself. `next_button` leads from one to the next."""
@@ -19,8 +22,10 @@ class Steps:
             area.frameShape, area.widgetResizable = qt.QFrame.NoFrame, True
             area.setWidget(page)
             page.show()
-            tabs.addTab(area, f"{number}  {title}")
+            tabs.addTab(area, f"{number} {title}")
         tabs.tabBar().expanding = True
+        if len(self._pages) > _MOST_ROOMY_STEPS:
+            tabs.tabBar().styleSheet = "QTabBar::tab { padding: 5px 6px; }"
         next_button.connect("clicked()", lambda: tabs.setCurrentIndex(self._following()))
         tabs.connect("currentChanged(int)", lambda _: on_change())
 
