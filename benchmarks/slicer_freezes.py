@@ -85,6 +85,11 @@ def measure(folder: Path) -> bool:
         app.type("W")
         timed(f"Swap two names in the {lobe}", app.click, "Red", patient.on_bronchus(panel, other))
     timed("Undo", app.type, "Ctrl+Z")
+    timed("Show the lobes", app.select_row, panel.ui.fissureTree, panel.lobes.fissures.items[3])
+    app.type("F")
+    off_fissure = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 8, 1))[:3])
+    app.click("Red", off_fissure)
+    timed("Move a fissure", app.click, "Red", off_fissure, "Right")
     app.press(panel.ui.lesionButton)
     lesion_ras = panel.logic.session.case.virtual_branches[1][-1] - [0, 0, 15]
     app.click("Red", lesion_ras)
