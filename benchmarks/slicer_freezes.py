@@ -90,10 +90,10 @@ def measure(folder: Path) -> bool:
     off_fissure = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 8, 1))[:3])
     app.click("Red", off_fissure)
     timed("Move a fissure", app.click, "Red", off_fissure, "Right")
-    app.press(panel.ui.lesionButton)
+    app.press(panel.ui.ballButton)
     lesion_ras = panel.logic.session.case.virtual_branches[1][-1] - [0, 0, 15]
-    app.click("Red", lesion_ras)
-    timed("Plan", app.run, panel.ui.planButton)
+    timed("Plan", app.click, "Red", lesion_ras)
+    timed("Find routes", app.reach, panel.ui.routeBox)
     timed("Measure", app.reach, panel.ui.measuresTable)
     app.press(panel.ui.bordersEditButton)
     app.take_tool("Paint", "segments_2")

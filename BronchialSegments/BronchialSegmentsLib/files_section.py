@@ -71,6 +71,7 @@ class FilesSection:
 
     def _open(self) -> None:
         ensure_requirements(torch=False)
+        self._panel.preload.start()
         folder = choose_folder(self._panel, "Open the results of a case or a batch")
         from lungseg.cohort.review import REVIEW_FILE
 

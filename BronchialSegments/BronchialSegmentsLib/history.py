@@ -20,6 +20,7 @@ class History:
             (ui.checkStep, (ui.undoButton, ui.redoButton)),
             (ui.lobesStep, (ui.lobesUndoButton, ui.lobesRedoButton)),
         ]
+        self._others: list[tuple[Any, tuple[Any, Any]]] = []
         for _, (undo, redo) in self._buttons:
             panel.on_click(undo, self._undo)
             panel.on_click(redo, lambda: self.make("Redone", self._session.redoing()))
@@ -33,8 +34,13 @@ class History:
 
     def _in_view(self, which: int) -> Any:
         """From a step without them, the keys lead to the bronchi, so that nothing is undone unseen."""
-        own = (buttons for step, buttons in self._buttons if step == self._panel.steps.current)
-        return next(own, self._buttons[0][1])[which]
+        steps = [*self._buttons, *self._others]
+        own = (buttons[which] for step, buttons in steps if step == self._panel.steps.current)
+        return next(own, None) or self._buttons[0][1][which]
+
+    def let_undo(self, step: Any, button: Any) -> None:
+        """In this step Ctrl+Z presses a button that has a history of its own."""
+        self._others.append((step, (button, None)))
 
     def refresh(self, session: "Session | None") -> None:
         for _, (undo, redo) in self._buttons:

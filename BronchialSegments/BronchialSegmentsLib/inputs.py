@@ -17,7 +17,7 @@ def fingerprint(node: Any) -> list[float]:
     return _fingerprint(node, segmentations.stamp(node))
 
 
-@lru_cache(maxsize=2 * len(MASKS))
+@lru_cache(maxsize=16)
 def _fingerprint(node: Any, stamp: object) -> list[float]:
     if node.IsA("vtkMRMLVolumeNode"):
         parts = [nodes.read_volume(node, copy=False)]

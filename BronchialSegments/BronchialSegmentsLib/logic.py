@@ -243,7 +243,6 @@ class BronchialSegmentsLogic(Logic):
         folder, current = Path(folder).absolute(), self.session
 
         def receive(found: dict[str, Any]) -> None:
-            from lungseg.export.folder import PLAN_FILE
             from lungseg.extension.nodes import add_volume
 
             if close_current and current:
@@ -253,11 +252,8 @@ class BronchialSegmentsLogic(Logic):
                 found, dict.fromkeys(_INPUTS) | {"ct": ct}, {}, None, sorted(found["case"].resected) or None
             )
             session.record["folder"], session.record["is_saved"] = str(folder), True
-            if (folder / PLAN_FILE).exists():
-                session.notices.append(
-                    "This case's resection plan is in its report, and is not opened here. Unless you plan again, "
-                    "saving the case makes that plan again on its segments."
-                )
+            session.planner.load(found["plans"])
+            session.notices += found["notices"]
             if ct is None:
                 slicer.util.setSliceViewerLayers(background=None)  # no other patient's CT under these masks
                 session.notices.append(
@@ -332,10 +328,7 @@ class BronchialSegmentsLogic(Logic):
             masks = {kind: mask for kind, mask in case.masks().items() if kind != "lungs"}
             self.start_file_job("LungSegToolsLib.tasks:export_masks", masks=masks, format=format, **common)
             return
-        # Planning again takes in a lesion that was edited since.
-        plan = session.planner.make(session.case) if record["planned"] and record.node("lesion") else None
-        if plan:
-            display.show(record, self.state["view"])
+        plans = session.planner.now(session.case) or ({} if record["planned"] else None)
 
         def done(_: None) -> None:
             if str(folder) == record["folder"]:
@@ -343,4 +336,4 @@ class BronchialSegmentsLogic(Logic):
             if then and session.node.GetScene():
                 then()
 
-        self.start_file_job(f"{_TASKS}:export_results", done, case=case, plan=plan, **common)
+        self.start_file_job(f"{_TASKS}:export_results", done, case=case, plans=plans, **common)

@@ -1,6 +1,8 @@
-"""Representative, virtual and drawn branches, shown on the tree."""
+"""Tubes and texts in the views, such as the representative, virtual and drawn branches."""
 
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import slicer
@@ -19,6 +21,7 @@ type Tube = tuple[np.ndarray, float, Colour]
 _DASH_MM, _LINE_RADIUS_MM, _DRAWN_RADIUS_MM = 4.0, 0.7, 1.5
 # A representative branch wears a white ring that stands out from its wall by this much.
 _RING_MM, _WHITE = 1.1, (255, 255, 255)
+_SURE, _DOUBTFUL, _TEXT_SCALE = (1.0, 1.0, 1.0), (1.0, 0.75, 0.1), 2.6
 
 
 def focus_ras(case: Case, kind: str, label: int) -> np.ndarray | None:
@@ -60,33 +63,55 @@ def draw_branches(record: State, case: Case) -> None:
             tubes.append(
                 (branch.middle_ras + np.outer([-0.6, 0.6], along), branch.radius_mm + _RING_MM, _WHITE)
             )
-    _show_in_slices(record, drawn_tubes)
+    if drawn_tubes:
+        # In white, which shows on the segment's own colour.
+        show_in_slices(own_node(record, "drawn", "vtkMRMLModelNode", "drawn bronchi"), drawn_tubes, _WHITE)
+    else:
+        remove_nodes(record.node("drawn"))
     node = own_node(record, "branches", "vtkMRMLModelNode", "representative and virtual branches")
+    show_tubes(node, tubes + drawn_tubes)
+
+
+def show_tubes(node: Any, tubes: Sequence[Tube]) -> None:
+    """In 3D, each in its own colour."""
     node.SetSelectable(False)
-    node.SetAndObservePolyData(_as_tubes(tubes + drawn_tubes))
-    display = node.GetDisplayNode()
-    with slicer.util.NodeModify(display):
+    node.SetAndObservePolyData(_as_tubes(tubes))
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetActiveScalar("colour", vtk.vtkAssignAttribute.POINT_DATA)
         display.SetScalarRangeFlag(display.UseDirectMapping)
         display.SetScalarVisibility(True)
 
 
-def _show_in_slices(record: State, drawn: list[Tube]) -> None:
-    """In white, which shows on the segment's own colour. A slice view cannot take colours from a model's points."""
-    if not drawn:
-        remove_nodes(record.node("drawn"))
-        return
-    node = own_node(record, "drawn", "vtkMRMLModelNode", "drawn bronchi")
-    node.SetAndObservePolyData(_as_tubes(drawn))
-    display = node.GetDisplayNode()
-    with slicer.util.NodeModify(display):
-        display.SetColor(1, 1, 1)
+def show_in_slices(node: Any, tubes: Sequence[Tube], colour: Colour) -> None:
+    """A slice view cannot take colours from a model's points, so this needs a node of its own."""
+    node.SetAndObservePolyData(_as_tubes(tubes))
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetColor(*(channel / 255 for channel in colour))
         display.SetVisibility3D(False)
         display.SetVisibility2D(True)
         display.SetSliceIntersectionThickness(2)
 
 
-def _as_tubes(tubes: list[Tube]) -> vtk.vtkPolyData:
+def show_labels(node: Any, labels: Iterable[tuple[Iterable[float], str, bool]]) -> None:
+    """Texts at points in 3D, also behind surfaces: each with its point and whether it is doubtful."""
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetColor(*_SURE)
+        display.SetSelectedColor(*_DOUBTFUL)
+        display.SetVisibility2D(False)
+        display.SetGlyphScale(0.6)
+        display.SetTextScale(_TEXT_SCALE)
+        display.SetOccludedVisibility(True)
+        display.SetOccludedOpacity(0.8)
+    with slicer.util.NodeModify(node):
+        node.SetLocked(True)
+        node.RemoveAllControlPoints()
+        for point, text, is_doubtful in labels:
+            node.SetNthControlPointSelected(
+                node.AddControlPoint([*map(float, point)], text.strip()), is_doubtful
+            )
+
+
+def _as_tubes(tubes: Sequence[Tube]) -> vtk.vtkPolyData:
     lines, points, cells = vtk.vtkPolyData(), vtk.vtkPoints(), vtk.vtkCellArray()
     for line, _, _ in tubes:
         cells.InsertNextCell(len(line), [points.InsertNextPoint(*point) for point in line])

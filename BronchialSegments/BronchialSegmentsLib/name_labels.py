@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from BronchialSegmentsLib.markers import focus_ras
+from BronchialSegmentsLib.markers import focus_ras, show_labels
 from BronchialSegmentsLib.records import own_node
 from lungseg.bronchi.case import Case
 from lungseg.export.review_state import is_doubtful
@@ -13,9 +13,7 @@ from lungseg.extension import views
 from lungseg.extension.state import State
 from lungseg.imaging.anatomy import BRONCHI, SEGMENTS
 
-_SURE, _DOUBTFUL = (1.0, 1.0, 1.0), (1.0, 0.75, 0.1)
-_TEXT_SCALE = 2.6
-# The room that a letter takes at that scale, in pixels. Slicer writes a name upwards and to the right of its point.
+# The room that a letter takes, in pixels. Slicer writes a name upwards and to the right of its point.
 _LETTER_PX = np.array([10, 15])
 _MOST_PLACES, _PASSES = 120, 3
 
@@ -60,15 +58,6 @@ def spread(corners: list[np.ndarray], sizes: np.ndarray, limit: np.ndarray) -> l
 def draw_names(record: State, case: Case) -> None:
     """Call it again when the camera has moved."""
     node = own_node(record, "names", "vtkMRMLMarkupsFiducialNode", "bronchus names")
-    display = node.GetDisplayNode()
-    with slicer.util.NodeModify(display):
-        display.SetColor(*_SURE)
-        display.SetSelectedColor(*_DOUBTFUL)
-        display.SetVisibility2D(False)
-        display.SetGlyphScale(0.6)
-        display.SetTextScale(_TEXT_SCALE)
-        display.SetOccludedVisibility(True)
-        display.SetOccludedOpacity(0.8)
     places = {label: found for label in SEGMENTS if len(found := _places(case, label))}
     texts = [BRONCHI[label].key + "?" * is_doubtful(case, label) for label in places]
     chosen = [0] * len(places)
@@ -78,8 +67,5 @@ def draw_names(record: State, case: Case) -> None:
             np.array([[len(text) + 0.5, 1] for text in texts]) * _LETTER_PX,
             np.divide(view.renderWindow().GetSize(), view.devicePixelRatioF()),
         )
-    with slicer.util.NodeModify(node):
-        node.SetLocked(True)
-        node.RemoveAllControlPoints()
-        for found, number, text in zip(places.values(), chosen, texts, strict=True):
-            node.SetNthControlPointSelected(node.AddControlPoint(found[number].tolist(), text), "?" in text)
+    placed = zip(places.values(), chosen, texts, strict=True)
+    show_labels(node, [(found[number], text, "?" in text) for found, number, text in placed])

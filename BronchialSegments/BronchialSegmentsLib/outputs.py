@@ -46,7 +46,7 @@ class Outputs:
 
     def _adopt(self, case: Case, kind: str, node: Any) -> Case:
         found = segmentations.read_segmentation(
-            node, kind, case.grid, earlier=lambda: _whole(self._unpainted or case, kind).array
+            node, kind, case.grid, earlier=lambda: whole_map(self._unpainted or case, kind).array
         ).array
         if kind != "bronchi" and node.GetParentTransformNode() is None:
             divisions = dict(case.divisions)
@@ -90,10 +90,10 @@ class Outputs:
                 nodes.remove_nodes(node)
                 continue
             node = own_node(self._record, kind, "vtkMRMLSegmentationNode", title)
-            # Only bronchi take clicks in 3D, so that a click passes through the segments around them.
-            node.SetSelectable(kind == "bronchi")
+            if kind != "bronchi":
+                node.SetSelectable(False)  # so that a click in 3D passes through to the bronchi
             if not (is_correction and is_faithful and _patch(node, case, kind, changed_lobes)):
-                segmentations.write_segmentation(_whole(case, kind), node, kind)
+                segmentations.write_segmentation(whole_map(case, kind), node, kind)
             self._stamps[kind] = segmentations.stamp(node)
             if kind != "bronchi":
                 self._record["checksums"] = self._record["checksums"] | _checksums(case, kind, changed_lobes)
@@ -118,7 +118,7 @@ def _kinds(case: Case) -> list[str]:
     return ["bronchi", *next(iter(case.divisions.values()), {})]
 
 
-def _whole(case: Case, kind: str) -> Volume:
+def whole_map(case: Case, kind: str) -> Volume:
     """Unlike `masks`, this makes no other map of the whole scan than the one that is asked for."""
     return getattr(case, kind, None) or case.masks()[kind]
 

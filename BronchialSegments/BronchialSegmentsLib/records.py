@@ -25,7 +25,12 @@ _DEFAULTS: dict[str, Any] = {
     "checksums": {},  # of each lobe's borders as they were computed
     "folder": "",  # where it was opened from
     "is_saved": False,  # to that folder
-    "planned": False,
+    "planned": False,  # at any time
+    "plans": {},
+    "chosen_lesion": "",
+    "linked_lesion": "",  # the one that follows the node `lesion`
+    "lesion_print": [],  # of that node when it was last planned
+    "scope_mm": 4.0,
     "lesion_segment": "",
     "diameter_mm": 15.0,
     "margin_mm": 0.0,
@@ -72,7 +77,7 @@ def add_record() -> Any:
     return node
 
 
-def own_node(record: State, role: str, class_name: str, title: str) -> Any:
+def own_node(record: State, role: str, class_name: str, title: str, *, stored: bool = True) -> Any:
     """The record's node of that role, which is made if it is not there."""
     node = record.node(role)
     if node is None:
@@ -80,7 +85,7 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
         name = f"{subject.GetName()} {title}" if subject else title.capitalize()
         node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(name))
         node.CreateDefaultDisplayNodes()
-        if node.IsA("vtkMRMLSegmentationNode"):
+        if stored and node.IsA("vtkMRMLSegmentationNode"):
             # Otherwise Slicer pads the layer to the whole scan for each segment that it saves.
             node.AddDefaultStorageNode()
             node.GetStorageNode().CropToMinimumExtentOn()
@@ -90,21 +95,17 @@ def own_node(record: State, role: str, class_name: str, title: str) -> Any:
 
 
 def mirror_node(record: State, role: str, class_name: str, title: str) -> Any:
-    """`own_node` for what is drawn from the case whenever it is needed. It is neither saved nor offered for editing."""
-    node = record.node(role)
-    if node is None:
-        node = getattr(slicer, class_name)()
-        node.SetName(title.capitalize())
-        node.SetHideFromEditors(True)
-        node.SetAttribute(CASE_PART, "1")
-        record.set_node(role, unsaved(slicer.mrmlScene.AddNode(node)))
-    return node
+    """`own_node` for what is drawn from the case whenever it is needed, and so is not saved."""
+    return record.node(role) or unsaved(own_node(record, role, class_name, title, stored=False))
 
 
 def remove_case(record: State) -> None:
     """Take a case out of the scene, with its CT and masks. A lesion mask that the user made stays."""
     ct = record.node("ct")
-    own = [*map(record.node, (*OUTPUT_ROLES, "lesion_point", "airways", "lobes")), record.parameter_node]
+    own = [
+        *map(record.node, (*OUTPUT_ROLES, "lesion_point", "lesion_paint", "airways", "lobes")),
+        record.parameter_node,
+    ]
     for node in filter(None, [*own, ct and ct.GetNodeReference("lungseg.lungs"), ct]):
         remove_nodes(node)
         if node.IsA("vtkMRMLSegmentationNode"):

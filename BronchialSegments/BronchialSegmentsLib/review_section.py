@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from BronchialSegmentsLib import display
 from BronchialSegmentsLib.history import History
 from BronchialSegmentsLib.segment_list import SegmentList
 from BronchialSegmentsLib.tools import TOOLS, bronchus_name
@@ -77,7 +78,7 @@ class ReviewSection:
         selection = self._switch.selection = self.list.selection
         view = self._switch.current
         if selection and self._session:
-            self._switch.show("tree" if view in ("territory", "plan", "lobes") else view)
+            self._switch.show("tree" if view not in display.MAPS else view)
             if (point := focus_ras(self._session.case, *selection)) is not None:
                 views.centre_slices(point)
 

@@ -18,6 +18,7 @@ from lungseg.errors import InputError
 from lungseg.export.review_state import is_doubtful
 from lungseg.extension import nodes, segmentations
 from lungseg.imaging.anatomy import LOBES, SEGMENTS
+from LungSegToolsLib import vessel_views
 
 _UNDO_STEPS = 100
 _TERRITORY = {1: ("Territory", (255, 255, 160))}
@@ -39,11 +40,11 @@ class Session:
         """Without `case`, it is restored from the record in `node`."""
         self.node, self.record = node, record_state(lambda: node)
         record = self.record
-        self._outputs, self._mirrors, self.inputs = Outputs(record), Mirrors(record), InputWatch(record)
-        self._case = case or snapshot.restore(record["snapshot"], record["corrections"], record["reviewed"])
-        self.planner = Planner(record)
         # Things that the user must be told once, such as where overwritten edits were kept.
         self.notices: list[str] = []
+        self._outputs, self.inputs = Outputs(record), InputWatch(record)
+        self._case = case or snapshot.restore(record["snapshot"], record["corrections"], record["reviewed"])
+        self._mirrors, self.planner = Mirrors(record, self.notices), Planner(record, self.notices)
 
     @property
     def case(self) -> Case:
@@ -52,7 +53,7 @@ class Session:
         if case is not self._case:
             self._case = case
             self.record["is_saved"] = False
-            self.planner.outdate()
+            self.planner.suspend()
         return case
 
     @property
@@ -81,7 +82,12 @@ class Session:
 
     def views(self) -> list[str]:
         """Those of `display.VIEWS` that have something to show."""
-        has = {"tree": True, "lobes": self._case.lobes is not None, "plan": self.record.node("plan_lesion")}
+        has = {
+            "tree": True,
+            "lobes": self._case.lobes is not None,
+        }
+        has |= dict.fromkeys(display.CLOSE_UPS, bool(self.planner.names))
+        has |= dict.fromkeys(vessel_views.VIEWS, self._case.vessels is not None)
         return [view for view in display.VIEWS if (has[view] if view in has else self.record.node(view))]
 
     def mirror(self, view: str) -> bool:
@@ -199,8 +205,7 @@ class Session:
             self.notices.append(f'Edits made by hand were replaced; they are kept in "{name}".')
         nodes.remove_nodes(self.record.node("territory"))
         markers.draw_branches(self.record, case)
-        if changed_lobes:
-            self.planner.outdate()
+        self.planner.suspend()
         self._keep(case)
 
     def _keep(self, case: Case) -> None:

@@ -1,6 +1,6 @@
 """What the module runs in a child process."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -68,18 +68,33 @@ def restated(case: Case, resected: Iterable[int]) -> dict[str, Any]:
 
 
 def open_results(folder: Path) -> dict[str, Any]:
+    from lungseg.export.plan_file import read_plans
     from lungseg.export.source import OtherCT, open_ct
 
     progress.report("Opening the case")
     case = read_case(folder)
+    found = _delivered(case)
     try:
-        return _delivered(case) | {"ct": open_ct(folder)}
+        plans = read_plans(folder, case)
+        found |= {"plans": plans.to_json(), "notices": plans.notices}
+    except InputError as error:
+        found |= {"plans": {}, "notices": [f"The resection plan could not be opened. {error}"]}
+    try:
+        return found | {"ct": open_ct(folder)}
     except InputError as error:
         reason = "has been replaced by another scan" if isinstance(error, OtherCT) else "was not found"
-        return _delivered(case) | {"ct": None, "without_ct": reason}
+        return found | {"ct": None, "without_ct": reason}
 
 
-def export_results(case: Case, folder: Path, ct: Volume | None, **details: Any) -> None:
+def export_results(
+    case: Case, folder: Path, ct: Volume | None, plans: Mapping[str, Any] | None, **details: Any
+) -> None:
+    """Empty `plans` say that the last was deleted. With None the folder's own stay."""
+    from lungseg.bronchi.planning import Plans
+    from lungseg.export.kept_plans import write_plans
     from lungseg.export.results import write_results
 
-    write_results(case, folder, ct=ct and as_hounsfield(ct), **details)
+    ct, made = ct and as_hounsfield(ct), Plans.from_json(plans or {}, case)
+    write_results(case, folder, ct=ct, plan=made.latest, **details)
+    if plans == {}:
+        write_plans(made, case, folder, ct=ct)

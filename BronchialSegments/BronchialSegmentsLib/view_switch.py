@@ -8,6 +8,7 @@ from BronchialSegmentsLib import display
 from lungseg.extension import views
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.panel import Panel
+from lungseg.imaging.anatomy import TABLES
 from LungSegToolsLib.results import show_ct
 
 if TYPE_CHECKING:
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 # The names find new places when the 3D view has stood still for this long.
 _CAMERA_REST_MS = 200
+_USUAL_DEGREES = 30.0
+# Every view shows one of these.
+_ANCHORS = ("bronchi", "shown_airways")
 
 
 class ViewSwitch:
@@ -23,6 +27,8 @@ class ViewSwitch:
         self._shown: tuple[Any, Any] = (None, None)
         # The row that stands out in the views.
         self.selection: display.Selection | None = None
+        # Those whose vessels are shown in 3D; none stands for all.
+        self.vessel_lobes: set[int] = set()
         self.box = qt.QComboBox()
         self.box.toolTip = "What the views show"
         panel.status.add(self.box)
@@ -36,10 +42,16 @@ class ViewSwitch:
     def show(self, view: str) -> None:
         session, earlier = self._logic.session, self.current
         self._logic.state["view"] = view
+        if earlier == "scope" and view != earlier:
+            for one in views.three_d_views():
+                one.cameraNode().SetViewAngle(_USUAL_DEGREES)
         if earlier in display.CLOSE_UPS and view != earlier:
             self._logic.frame_case()
         session.mirror(view)
-        display.show(session.record, view, self.selection)
+        plan = session.planner.plan if view == "plan" else None
+        parts = [(plan.kind, label) for label in (*plan.location, *plan.chosen.labels)] if plan else []
+        lobes = {TABLES[kind][label].lobe for kind, label in parts} or self.vessel_lobes
+        display.show(session.record, view, self.selection, lobes)
 
     def keep_among(self, *fitting: str) -> None:
         """Go to the first of these views, unless one of them is shown."""
@@ -49,14 +61,13 @@ class ViewSwitch:
     def come_back(self) -> None:
         """Show the case again if another module has hidden it."""
         record = self._logic.record
-        bronchi = record.node("bronchi") if self._shown[0] else None
-        if bronchi and not bronchi.GetDisplayVisibility():
+        if self._shown[0] and not any(n.GetDisplayVisibility() for n in map(record.node, _ANCHORS) if n):
             self.show(self.current)
             if ct := record.node("ct"):
                 show_ct(ct)
 
     def refresh(self, session: "Session | None") -> None:
-        box, (earlier_session, earlier_case) = self.box, self._shown
+        box, (earlier_session, _) = self.box, self._shown
         box.visible = session is not None and not self._logic.busy
         self._shown = session, session and session.case
         if session is None:
@@ -66,7 +77,7 @@ class ViewSwitch:
             set_choices(box, offered)
         if self.current not in offered or earlier_session is not session:
             self.show(self.current if self.current in offered else "tree")
-        elif earlier_case is not session.case and session.mirror(self.current):
+        elif session.mirror(self.current):
             self.show(self.current)
         box.setCurrentIndex(box.findData(self.current))
         for view in views.three_d_views()[:1]:

@@ -1,6 +1,7 @@
 """The BronchialSegments panel."""
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import slicer
@@ -12,6 +13,7 @@ from BronchialSegmentsLib.lobes_section import LobesSection
 from BronchialSegmentsLib.logic import BronchialSegmentsLogic
 from BronchialSegmentsLib.plan_section import PlanSection
 from BronchialSegmentsLib.review_section import ReviewSection
+from BronchialSegmentsLib.route_section import RouteSection
 from BronchialSegmentsLib.view_switch import ViewSwitch
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.computing import Computing
@@ -59,9 +61,12 @@ class BronchialSegmentsWidget(Panel):
         self.switch, self.history = ViewSwitch(self), History(self)
         self.lobes = LobesSection(self, self.switch, self.history)
         self.review = ReviewSection(self, self.switch, self.history)
-        self.planning = PlanSection(self, self.switch)
+        self.planning = PlanSection(self, self.switch, self.history)
+        self.routes = RouteSection(self, self.switch)
         self.files = FilesSection(self, self.history)
         self._table = MeasuresTable(ui.measuresTable, self.request_refresh, fills_step=True)
+        # A first import takes a second or two, which would otherwise come on top of receiving the case.
+        self.preload = self.timer(lambda: import_module("BronchialSegmentsLib.session"), 500)
         self._observed = self._earlier_ct = self._session = None
 
     def enter(self) -> None:
@@ -113,7 +118,15 @@ class BronchialSegmentsWidget(Panel):
         finally:
             if session is None or logic.busy:
                 self.put_tool_down()
-            for section in (self.history, self.lobes, self.review, self.planning, self.files, self.switch):
+            for section in (
+                self.history,
+                self.lobes,
+                self.review,
+                self.planning,
+                self.routes,
+                self.files,
+                self.switch,
+            ):
                 section.refresh(session)
             if session and session is not self._session:
                 self._open_checks(session)
@@ -128,15 +141,29 @@ class BronchialSegmentsWidget(Panel):
             self.switch.keep_among("lobes")
         elif step == ui.checkStep:
             self.switch.keep_among("tree", "territory", *display.MAPS)
-        elif step == ui.planStep and session.planner.plan:
-            self.planning.show(session)
+        elif step == ui.planStep:
+            self.planning.show()
+        elif step == ui.routeStep:
+            self.routes.show()
+
+    def exit(self) -> None:
+        super().exit()
+        self.routes.stop()
+        if self._session and self._session.node.GetScene() and self.switch.current == "scope":
+            self._guarded(self.routes.show)  # other modules expect the usual camera
+
+    def cleanup(self) -> None:
+        self.routes.stop()
+        super().cleanup()
 
     def _show_remarks(self, session: Any) -> None:
         ui, logic = self.ui, self.logic
         outdated = logic.outdated() if session and not logic.busy else ""
         ui.updateButton.visible = bool(outdated) and self.steps.current != ui.findStep
         plan = session and session.planner.plan
-        warnings = [outdated, *(plan.warnings if plan else ()), *(session.warnings if session else ())]
+        route = self.routes.route if self.steps.current == ui.routeStep else None
+        warnings = [outdated, *(route or plan).warnings] if plan else [outdated]
+        warnings += session.warnings if session else []
         self.status.warn(list(dict.fromkeys(filter(None, warnings))))
         if session:
             logic.notices += session.notices
@@ -161,6 +188,7 @@ class BronchialSegmentsWidget(Panel):
     def _find(self) -> None:
         needs_ct, find = self.logic.needs_ct, partial(self.logic.find_segments, self._on_found)
         ensure_requirements(torch=needs_ct)
+        self.preload.start()
         if needs_ct:
             weights.offer_weights(self.logic, LungSegToolsLogic().models, find)
         else:

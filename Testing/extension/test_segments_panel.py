@@ -1,6 +1,5 @@
 """BronchialSegments, starting from the phantom's own lobes and airways."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -213,30 +212,6 @@ def test_foreign_masks_on_other_grids(app, empty, phantom, phantom_case):
     run(app, empty, empty.ui.findButton)
     inside = phantom_case.segments.array > 0
     assert (shown(empty).array == phantom_case.segments.array)[inside].mean() > 0.85
-
-
-def test_a_plan_follows_the_lesion_and_the_corrections(app, panel, phantom, tmp_path):
-    from lungseg.extension.segmentations import add_segmentation
-
-    centre = phantom.nodule.grid.to_ras(np.argwhere(phantom.nodule.array).mean(axis=0))
-    app.press(panel.ui.lesionButton)
-    app.click("Green", centre)
-    panel.ui.diameterBox.value, panel.ui.fev1Box.value = 14, 2.5
-    run(app, panel, panel.ui.planButton)
-    plan = panel.logic.session.planner.plan
-    assert np.linalg.norm(plan.lesion.centre_ras - centre) < 2
-    assert 2 in plan.chosen.labels
-    assert "ppo FEV1" in panel.ui.planLabel.text
-    assert panel.logic.record.node("plan_margin").GetDisplayVisibility()
-
-    use(app, panel, "W", ("segments", 2), on_bronchus(panel, 3))
-    assert panel.logic.record.node("plan_resection") is None
-    assert "Press Plan" in panel.ui.planLabel.text
-    panel.ui.lesionSelector.setCurrentNode(
-        add_segmentation(phantom.nodule, "nodule", "x", {1: ("a", (9, 9, 9))})
-    )
-    run(app, panel, panel.ui.exportButton, tmp_path)
-    assert "RS3" in json.loads((tmp_path / "plan.json").read_text())["lesion"]["lies_in"]
 
 
 def test_measures_and_other_formats(app, panel, tmp_path):

@@ -114,7 +114,7 @@ def test_another_tool_drops_a_half_drawn_line(app, panel):
     app.press(panel.ui.lesionButton)
     app.click("Red", on_bronchus(panel, 2))
     assert panel.logic.session.case.corrections == ()
-    assert panel.logic.record.node("lesion")
+    assert "No lesion was found" in panel.status.text
 
 
 def test_giving_a_bronchus_to_another_lobe_says_that_its_lung_follows(app, panel):
@@ -155,7 +155,7 @@ def test_closing_the_scene_does_not_stop_a_case_from_being_saved(
     (tmp_path / "cases/a/plan.json").touch()
     (tmp_path / "review.csv").write_text("case,folder,reason\na,cases/a,\nb,cases/b,\n")
     run(app, empty, empty.ui.openButton, tmp_path)
-    assert "resection plan is in its report" in empty.status.text
+    assert "plan could not be opened" in empty.status.text
     empty.logic.session.correct(Swap(1, 2))
     quick_jobs()
     app.press(empty.ui.saveNextButton)

@@ -141,16 +141,35 @@ def plan_and_paint_borders(app, folder):
     app.press(panel.status.next_button)
     assert app.in_sight(ui.lesionButton)
     app.press(ui.lesionButton)
-    app.click("Green", nodule.grid.to_ras(np.argwhere(nodule.array).mean(axis=0)))
-    app.fill(ui.diameterBox, 14)
+    app.click("Green", centre := nodule.grid.to_ras(np.argwhere(nodule.array).mean(axis=0)))
     app.fill(ui.fev1Box, 80)
-    app.run(ui.planButton)
-    assert 2 in panel.logic.session.planner.plan.chosen.labels
-    assert "ppo FEV1" in ui.planLabel.text
-    assert app.in_sight(ui.planLabel)
+    planner = panel.logic.session.planner
+    outlined = planner.plan
+    assert 2 in outlined.chosen.labels
+    assert all(words in ui.planLabel.text for words in ("ppo FEV1", "Divide", outlined.chosen.operation))
+    assert app.in_sight(ui.planArea)
     assert app.share_in("Green", LESION_COLOUR) > 0
+    app.press(ui.lesionPaintButton)
+    app.take_tool("Paint", "lesion_1")
+    app.stroke("Red", centre, centre + np.array([12, 0, 0]))
+    app.open("BronchialSegments")
+    assert planner.plan.lesion.volume_ml > outlined.lesion.volume_ml
+    app.press(ui.lesionUndoButton)
+    assert planner.plan.lesion.volume_ml == outlined.lesion.volume_ml
+
+    app.press(panel.status.next_button)
+    assert all(map(app.in_sight, (ui.routeBox, ui.flyButton, ui.routeArea)))
+    assert "RB2" in ui.routeLabel.text
+    assert app.share_in("3D", (24, 224, 112)) > 0, "The 3D view does not show the route"
+    app.press(ui.flyButton)
+    app.wait(lambda: ui.flySlider.value > 1)
+    app.press(ui.flyButton)
+    camera = app.view("3D").cameraNode()
+    assert np.allclose(camera.GetPosition(), panel.routes.route.fly_through.position_ras[ui.flySlider.value])
+    assert app.share_in("3D", (235, 150, 135)) > 0.5, "The 3D view does not show the airway from within"
 
     app.press(ui.bordersEditButton)
+    assert camera.GetViewAngle() == 30
     assert app.share_in("3D", SEGMENTS[1].colour) > 0.02, "The 3D view does not show the segments"
     inside, outside = (patient.deepest(before.segments, label) for label in (3, 9))
     app.take_tool("Paint", "segments_1")

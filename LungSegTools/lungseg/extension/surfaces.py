@@ -11,6 +11,7 @@ import slicer
 import vtk
 
 from lungseg.extension import nodes
+from lungseg.imaging.segmentation_file import LABEL_TAG
 from lungseg.imaging.volume import Volume
 
 SURFACE = "Closed surface"
@@ -18,6 +19,8 @@ SURFACE = "Closed surface"
 _PARAMETERS = {"Conversion method": "1", "SurfaceNets smoothing": "1", "Smoothing factor": "0.5"}
 # The slice views are drawn before the first surface, and input is handled between any two.
 _FIRST_PAUSE_MS, _PAUSE_MS = 300, 10
+# These kinds have no fine detail, so voxels this far apart give their shape, with far fewer triangles to draw.
+_BULKY, _BULKY_MM = {"lungs", "lobes", "segments", "subsegments", "segments20", "territory", "resection"}, 2.0
 
 _queue: dict[tuple[Any, str], None] = {}
 
@@ -79,8 +82,11 @@ def _update_next() -> None:
         _timer().start(_PAUSE_MS)
 
 
-def _cropped_mask(layer: Volume, label: int) -> Volume:
+def _cropped_mask(layer: Volume, label: int, is_bulky: bool) -> Volume:
     """Slicer's rule would work through the whole layer for every segment."""
+    if is_bulky:
+        steps = np.maximum(_BULKY_MM // layer.grid.spacing_mm, 1).astype(int)
+        layer = layer.crop(tuple(slice(None, None, step) for step in steps))
     levels = [k for k, plane in enumerate(layer.array) if (plane == label).any()] or [0]
     slab = layer.crop((slice(levels[0], levels[-1] + 1), slice(None), slice(None)))
     return slab.like((slab.array == label).view(np.uint8)).trimmed()
@@ -94,7 +100,9 @@ def _update(node: Any, segment_id: str) -> None:
     image = segment.GetRepresentation(segmentation.GetSourceRepresentationName())
     surface = vtk.vtkPolyData()
     if not image.IsEmpty():
-        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue())
+        segment.GetTag(LABEL_TAG, tag := vtk.reference(""))
+        is_bulky = tag.get().partition(":")[0] in _BULKY
+        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue(), is_bulky)
         if own.array.size:
             rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule()
             for name in _PARAMETERS:
