@@ -1,9 +1,11 @@
 """Takes the guides' pictures in desktop Slicer.
 
-    CT=scan.nii.gz OUT=docs/images Slicer --no-splash --disable-settings --python-script benchmarks/slicer_pictures.py
+    CT=scan.nii.gz RESULTS=folder LESION=R,A,S OUT=docs/images Slicer --no-splash --disable-settings
+        --python-script benchmarks/slicer_pictures.py
         --additional-module-paths LungSegTools BronchialSegments HiPCTVessels ActiveLabeling
 
-The vessels and the nodules are generated.
+RESULTS is what `lungseg segments` wrote for a scan with a lesion. PICTURES=segments picks a part. The HiP-CT vessels
+and the nodules to label are generated.
 """
 
 import os
@@ -19,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Testing"))
 
 from journeys import patient
 from journeys.run_in_slicer import main, start, tell
+from lungseg.imaging.fissure_table import RIGHT_HORIZONTAL
 
 
 def save(app: Any, name: str) -> None:
@@ -32,18 +35,28 @@ def chest(app: Any, _: Path) -> None:
     first = app.open("LungSegTools")
     app.run(first.ui.segmentButton, False)
     save(app, "chest")
-    app.press(first.ui.segmentsButton)
-    app.finish(panel := app.panel)
+
+
+def segments(app: Any, _: Path) -> None:
+    panel = app.open("BronchialSegments")
+    ui = panel.ui
+    app.run(ui.openButton, Path(os.environ["RESULTS"]))
+    app.select_row(ui.fissureTree, panel.lobes.fissures.items[RIGHT_HORIZONTAL])
+    save(app, "lobes")
+    app.select_row(ui.segmentTree, panel.review.list.items["segments", 2])
     app.type("J")
     save(app, "segments")
-    apex = panel.logic.session.case.segments
-    app.press(panel.ui.lesionButton)
-    app.click(
-        "Green", patient.deepest(apex.like(apex.array == 1).trimmed(margin_mm=2), True) + np.array([0, 0, 10])
-    )
-    app.fill(panel.ui.fev1Box, 2.4)
-    app.run(panel.ui.planButton)
+    app.press(ui.lesionButton)
+    app.click("Red", np.array(os.environ["LESION"].split(","), float))
+    app.finish(panel)
+    app.fill(ui.fev1Box, 2.4)
     save(app, "plan")
+    app.reach(ui.routeBox)
+    save(app, "route")
+    ui.routeLabel.linkActivated("2")
+    save(app, "scope")
+    app.reach(ui.measuresTable)
+    save(app, "results")
 
 
 def vessels(app: Any, folder: Path) -> None:
@@ -80,7 +93,7 @@ def labelling(app: Any, folder: Path) -> None:
 
 def take_pictures(folder: Path) -> bool:
     app = start()
-    for part in (chest, vessels, labelling):
+    for part in (chest, segments, vessels, labelling):
         if part.__name__ in os.environ.get("PICTURES", part.__name__):
             part(app, folder)
             app.start_afresh()

@@ -22,7 +22,7 @@ VIEWS = {
     "territory": "Lung supplied by a branch",
     "plan": "Resection plan",
     "route": "Route",
-    "scope": "Down the bronchoscope",
+    "scope": "Bronchoscope",
 }
 # These need a lesion, and point the camera at it.
 CLOSE_UPS = ("plan", "route", "scope")
@@ -103,5 +103,6 @@ def show(record: State, view: str, selection: Selection | None = None, lobes: Co
         if node := record.node(role):
             with slicer.util.NodeModify(look := node.GetDisplayNode()):
                 look.SetOpacity3D(1.0 if view == "scope" else _SELECTED_3D)
-                look.SetOpacity2DFill(1.0 if role == "territory" else 2 * _FILL)
+                look.SetOpacity2DFill(1.0 if role == "territory" else _FILL)
                 look.SetBackfaceCulling(False)
+                look.SetAmbient(0.3 if view == "scope" else 0.0)  # the light falls along the walls

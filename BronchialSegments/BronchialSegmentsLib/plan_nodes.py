@@ -50,10 +50,14 @@ def draw(record: State, plan: "Plan", masks: dict[str, Volume]) -> None:
         for cut in plan.cuts
     ]
     markers.show_tubes(mirror_node(record, "plan_cuts", "vtkMRMLModelNode", "plan: cuts"), discs)
+    # A name of several words would cover the hilum, and the panel's list has it.
     labels = [
-        (cut.point_ras, f"{verb} {cut.name}{'?' * cut.is_doubtful}", cut.is_doubtful)
-        for verb, cuts in (("", plan.cuts), ("keep", plan.kept_veins))
-        for cut in cuts
+        (
+            cut.point_ras,
+            f"{cut.number} {cut.name * (' ' not in cut.name)}{'?' * cut.is_doubtful}",
+            cut.is_doubtful,
+        )
+        for cut in (*plan.cuts, *plan.kept_veins)
     ]
     markers.show_labels(
         mirror_node(record, "plan_names", "vtkMRMLMarkupsFiducialNode", "plan: names"), labels

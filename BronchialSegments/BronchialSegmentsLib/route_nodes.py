@@ -36,7 +36,10 @@ def draw(record: State, route: "Route") -> None:
     markers.show_in_slices(in_slices, tubes, WAY_COLOUR)
     path = route.fly_through
     thread = (path.position_ras - _BELOW_MM * path.up, _THREAD_MM, WAY_COLOUR)
-    markers.show_tubes(mirror_node(record, "scope_line", "vtkMRMLModelNode", "route from within"), [thread])
+    markers.show_tubes(
+        node := mirror_node(record, "scope_line", "vtkMRMLModelNode", "route from within"), [thread]
+    )
+    node.GetDisplayNode().SetAmbient(0.8)
     names = mirror_node(record, "route_names", "vtkMRMLMarkupsFiducialNode", "forks")
     markers.show_labels(names, [(fork.point_ras, str(fork.number), False) for fork in route.forks])
 

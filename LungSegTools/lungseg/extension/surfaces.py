@@ -92,6 +92,13 @@ def _cropped_mask(layer: Volume, label: int, is_bulky: bool) -> Volume:
     return slab.like((slab.array == label).view(np.uint8)).trimmed()
 
 
+def _with_normals(surface: Any) -> Any:
+    normals = vtk.vtkTriangleMeshPointNormals()
+    normals.SetInputData(surface)
+    normals.Update()
+    return normals.GetOutput()
+
+
 def _update(node: Any, segment_id: str) -> None:
     segmentation = node.GetSegmentation()
     segment = segmentation.GetSegment(segment_id) if node.GetScene() else None
@@ -101,13 +108,15 @@ def _update(node: Any, segment_id: str) -> None:
     surface = vtk.vtkPolyData()
     if not image.IsEmpty():
         segment.GetTag(LABEL_TAG, tag := vtk.reference(""))
-        is_bulky = tag.get().partition(":")[0] in _BULKY
-        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue(), is_bulky)
+        kind = tag.get().partition(":")[0]
+        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue(), kind in _BULKY)
         if own.array.size:
             rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule()
             for name in _PARAMETERS:
                 rule.SetConversionParameter(name, segmentation.GetConversionParameter(name))
             rule.CreateClosedSurface(nodes.to_image(own), surface, [1])
+            if kind == "airways":  # seen from within, its facets would show
+                surface = _with_normals(surface)
     segment.AddRepresentation(SURFACE, surface)
     node.GetDisplayNode().Modified()
     # A view draws only between the depths that it has last been fitted to, which may leave out the new surface.
