@@ -25,7 +25,7 @@ class FilesSection:
         self._history = history
         self._panel, self._ui, self._logic = panel, panel.ui, panel.logic
         ui = panel.ui
-        self._export = ExportControls(panel, self._logic.export)
+        self._export = ExportControls(panel, self._logic.export, documents=True)
         self._items: list[ReviewItem] = []
         self._list_path = ""
         panel.on_click(ui.openButton, self._open)
@@ -39,7 +39,7 @@ class FilesSection:
         self._panel.steps.allow(session is not None, ui.resultsStep)
         ui.resultsStep.enabled = session is not None and not busy
         ui.openButton.enabled = ui.listSection.enabled = not busy
-        self._export.refresh(session and session.case)
+        self._export.refresh(session and (session.case, session.record["plans"]))
         ui.saveCorrectionsButton.enabled = bool(session and session.case.corrections)
         try:
             self._read_list()

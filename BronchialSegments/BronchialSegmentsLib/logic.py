@@ -10,6 +10,7 @@ import slicer
 from BronchialSegmentsLib import display, records
 from lungseg.bronchi.settings import Settings
 from lungseg.errors import InputError
+from lungseg.export.format_table import DOCUMENTS
 from lungseg.extension.logic import Logic
 from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import LOBES
@@ -318,17 +319,15 @@ class BronchialSegmentsLogic(Logic):
         case, record, ct = session.for_export(), session.record, session.record.node("ct")
         opened = read_source(record["folder"]) if record["folder"] else None
         source = opened or Source(ct and source_of(ct))
-        common = {
-            "folder": folder,
-            "ct": self._ct_volume(session),
-            "source": source.path,
-            "series": source.series,
-        }
-        if format != "results":
-            masks = {kind: mask for kind, mask in case.masks().items() if kind != "lungs"}
-            self.start_file_job("LungSegToolsLib.tasks:export_masks", masks=masks, format=format, **common)
-            return
         plans = session.planner.now(session.case) or ({} if record["planned"] else None)
+        if format in DOCUMENTS and DOCUMENTS[format].needs_plan and not session.planner.names:
+            raise InputError("This needs a plan; outline a lesion under Plan first.")
+        # `for_export` leaves out the full-size maps that the case has cached, which are quicker to make than to send.
+        common = {"case": case, "plans": plans, "folder": folder, "ct": self._ct_volume(session)}
+        common |= {"source": source.path, "series": source.series}
+        if format != "results":
+            self.start_file_job(f"{_TASKS}:export_as", format=format, **common)
+            return
 
         def done(_: None) -> None:
             if str(folder) == record["folder"]:
@@ -336,4 +335,4 @@ class BronchialSegmentsLogic(Logic):
             if then and session.node.GetScene():
                 then()
 
-        self.start_file_job(f"{_TASKS}:export_results", done, case=case, plans=plans, **common)
+        self.start_file_job(f"{_TASKS}:export_results", done, **common)

@@ -8,6 +8,7 @@ import slicer
 from BronchialSegmentsLib import markers
 from BronchialSegmentsLib.display import PLAN_ROLES, ROUTE_ROLES
 from BronchialSegmentsLib.records import mirror_node
+from lungseg.export.theatre.scene import CUT_COLOUR, KEEP_COLOUR
 from lungseg.extension import nodes, segmentations
 from lungseg.extension.state import State
 from lungseg.imaging.anatomy import LESION_COLOUR, MARGIN_COLOUR, RESECTION_COLOUR
@@ -23,7 +24,7 @@ _LOOKS = {
     "lesion": ("Lesion", LESION_COLOUR, 1.0),
 }
 # A cut is a disc that stands out from the lumen by this much.
-_DISC_MM, _DISC_COLOUR = 2.5, (255, 255, 255)
+_DISC_MM = 2.5
 
 
 def erase(record: State) -> None:
@@ -42,23 +43,12 @@ def draw(record: State, plan: "Plan", masks: dict[str, Volume]) -> None:
     if plan.chosen.line_ras:
         _draw_margin(record, plan)
     discs = [
-        (
-            cut.point_ras + np.outer([-0.4, 0.4], cut.direction_ras),
-            cut.diameter_mm / 2 + _DISC_MM,
-            _DISC_COLOUR,
-        )
-        for cut in plan.cuts
+        (cut.point_ras + np.outer([-0.4, 0.4], cut.direction_ras), cut.diameter_mm / 2 + _DISC_MM, colour)
+        for cuts, colour in ((plan.cuts, CUT_COLOUR), (plan.kept_veins, KEEP_COLOUR))
+        for cut in cuts
     ]
     markers.show_tubes(mirror_node(record, "plan_cuts", "vtkMRMLModelNode", "plan: cuts"), discs)
-    # A name of several words would cover the hilum, and the panel's list has it.
-    labels = [
-        (
-            cut.point_ras,
-            f"{cut.number} {cut.name * (' ' not in cut.name)}{'?' * cut.is_doubtful}",
-            cut.is_doubtful,
-        )
-        for cut in (*plan.cuts, *plan.kept_veins)
-    ]
+    labels = [(cut.point_ras, cut.mark, cut.is_doubtful) for cut in (*plan.cuts, *plan.kept_veins)]
     markers.show_labels(
         mirror_node(record, "plan_names", "vtkMRMLMarkupsFiducialNode", "plan: names"), labels
     )

@@ -31,6 +31,16 @@ class _Made:
     by_user: bool
 
 
+def _entries(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {entry["name"]: entry for entry in [*data.get("others", []), data] if "name" in entry}
+
+
+def _made_again(data: Mapping[str, Any], case: Case) -> Plans:
+    """Each keeps its request as it was given, in which no margin stands for one that follows the outline."""
+    plans, entries = Plans.from_json(data, case), _entries(data)
+    return Plans(tuple(replace(plan, request=entries[plan.name]["request"]) for plan in plans), plans.lapsed)
+
+
 def _planned(
     case: Case,
     kept: Plans | Mapping[str, Any],
@@ -39,14 +49,13 @@ def _planned(
     choices: dict[str, Any],
 ) -> _Made:
     """`kept` are plans on this case, or else stored ones. The chosen plan comes last, as the exports lead with that."""
-    plans = kept if isinstance(kept, Plans) else Plans.from_json(kept, case)
+    plans = kept if isinstance(kept, Plans) else _made_again(kept, case)
     earlier, by_user = {plan.name: plan for plan in plans}, False
     for name in sorted({*earlier, *new}, key=lambda name: (name == chosen, name)):
         old = earlier.get(name)
         request = choices if name == chosen else {**(old.request if old else {}), **shared_choices(choices)}
         if old is None or name in new or request != old.request:
             lesion = old.lesion if old and name not in new else new[name]()
-            # The request keeps a margin that is not given as such, so that it follows the outline.
             made = replace(plan_resection(case, lesion, **request), request=request)
             plans, by_user = plans.with_plan(made, name), True
     plans = Plans(tuple(sorted(plans, key=lambda plan: plan.name == chosen)), plans.lapsed)
@@ -92,8 +101,7 @@ class Planner:
         return bool(self._replaced.get(self.chosen))
 
     def _stored(self) -> dict[str, Any]:
-        data = self._record["plans"]
-        return {entry["name"]: entry for entry in [*data.get("others", []), data] if "name" in entry}
+        return _entries(self._record["plans"])
 
     def choose(self, name: str) -> None:
         self._record["chosen_lesion"] = name

@@ -16,7 +16,7 @@ from lungseg.imaging.masks import MaskFile, read_airways, read_lobes
 from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.volume import Volume
 from LungSegToolsLib.resected import contradicts
-from LungSegToolsLib.tasks import doubted_lobes
+from LungSegToolsLib.tasks import dicom_source, doubted_lobes, export_masks
 
 
 def _delivered(case: Case) -> dict[str, Any]:
@@ -98,3 +98,22 @@ def export_results(
     write_results(case, folder, ct=ct, plan=made.latest, **details)
     if plans == {}:
         write_plans(made, case, folder, ct=ct)
+
+
+def export_as(
+    format: str, case: Case, plans: Mapping[str, Any] | None, folder: Path, ct: Volume | None, **origin: Any
+) -> None:
+    """A document, or the case's masks with the lesions and resections of its plans."""
+    from lungseg.bronchi.planning import Plans
+    from lungseg.export.documents import export_document, plan_masks
+    from lungseg.export.format_table import DOCUMENTS
+
+    made = Plans.from_json(plans or {}, case)
+    for notice in Plans(lapsed=made.lapsed).notices:
+        progress.note(notice)
+    if format in DOCUMENTS:
+        source = dicom_source(ct, **origin) if DOCUMENTS[format].needs_dicom else None
+        export_document(case, made, format, folder, ct=ct and as_hounsfield(ct), source=source)
+    else:
+        masks = {kind: mask for kind, mask in case.masks().items() if kind != "lungs"}
+        export_masks(masks | plan_masks(case, made), format, folder, ct, **origin)

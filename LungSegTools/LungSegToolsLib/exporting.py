@@ -6,7 +6,7 @@ from pathlib import Path
 import qt
 import slicer
 
-from lungseg.export.format_table import TITLES, file_patterns
+from lungseg.export.format_table import DOCUMENTS, RESULTS, TITLES, file_patterns
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.jobs import Job
 from lungseg.extension.panel import Panel
@@ -30,12 +30,15 @@ def choose_folder(panel: Panel, title: str) -> Path | None:
 class ExportControls:
     """Wires `formatBox`, `exportButton` and `reportButton` to `export(folder, format)`, which starts a job."""
 
-    def __init__(self, panel: Panel, export: Callable[[Path, str], None]) -> None:
+    def __init__(self, panel: Panel, export: Callable[[Path, str], None], *, documents: bool = False) -> None:
+        """The `documents` show a case and its plans."""
         self._panel, self._export = panel, export
         self._pending: tuple[Job, Path, str] | None = None
         self._report: Path | None = None
         self._subject: object = None
-        set_choices(panel.ui.formatBox, TITLES)
+        set_choices(
+            panel.ui.formatBox, TITLES | {name: row.title for name, row in DOCUMENTS.items() if documents}
+        )
         panel.bind(panel.ui.formatBox, "format")
         panel.on_click(panel.ui.exportButton, self._start)
         panel.on_click(panel.ui.reportButton, self._open_report)
@@ -65,8 +68,8 @@ class ExportControls:
         if self._pending and self._pending[0] is job and job.succeeded:
             _, folder, format = self._pending
             self._panel.say("\n".join([f"Exported to {folder}.", *job.notes]))
-            if format == "results":
-                self._report = folder / "report.html"
+            if format == RESULTS or (format in DOCUMENTS and not DOCUMENTS[format].needs_dicom):
+                self._report = folder / file_patterns(format)[0]
 
     def _open_report(self) -> None:
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self._report)))

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import LOBES
 from lungseg.imaging.volume import Volume
+
+if TYPE_CHECKING:
+    from lungseg.export.source import Source
 
 
 def fetch_weights(names: list[str]) -> None:
@@ -76,23 +79,27 @@ def export_masks(
     source: Path | None,
     series: str | None = None,
 ) -> list[Path]:
-    """DICOM objects refer to the series at `source`, provided that it is still the CT in the scene."""
     from lungseg.export import formats
+
+    described = dicom_source(ct, source, series) if formats.FORMATS[format].needs_dicom else None
+    return formats.export_masks(masks, format, folder, kinds=list(masks), source=described)
+
+
+def dicom_source(ct: Volume | None, source: Path | None, series: str | None) -> "Source":
+    """DICOM objects refer to the series at `source`, provided that it is still the CT in the scene."""
     from lungseg.export.source import describe_source
     from lungseg.imaging.ct import as_hounsfield
     from lungseg.imaging.io import is_volume_file
 
-    if not formats.FORMATS[format].needs_dicom:
-        return formats.export_masks(masks, format, folder, kinds=list(masks))
     if ct is None or source is None or is_volume_file(source):
         raise InputError(
             "DICOM export must refer to the CT's own series; load the CT through Slicer's DICOM module, "
-            "or export NIfTI or STL."
+            "or choose a format that is not DICOM."
         )
     described = describe_source(as_hounsfield(ct), source, series)
     if not described.is_same(replace(described, probes=[]).read()):
         raise InputError(
             "The CT in the scene was moved or filtered, so it no longer matches its DICOM files; "
-            "segment the series as it is loaded, or export NIfTI or STL."
+            "segment the series as it is loaded, or choose a format that is not DICOM."
         )
-    return formats.export_masks(masks, format, folder, kinds=list(masks), source=described)
+    return described

@@ -99,3 +99,22 @@ def test_a_plan_follows_the_users_own_mask(app, panel, phantom, tmp_path):
     written = json.loads((tmp_path / "plan.json").read_text())
     assert written["lesion"]["volume_ml"] == pytest.approx(larger.sum() * phantom.ct.grid.voxel_ml)
     assert written["others"] == []
+
+
+def test_what_goes_into_theatre(app, panel, centre, tmp_path):
+    from lungseg.imaging.io import read_volume
+
+    ui = panel.ui
+    app.choose(ui.formatBox, "sheet")
+    app.answers.append(tmp_path)
+    app.press(ui.exportButton)
+    assert "outline a lesion" in panel.status.text
+    plan = mark(app, panel, ui.lesionButton, centre)
+    app.choose(ui.formatBox, "viewer")
+    run(app, panel, ui.exportButton, tmp_path)
+    app.press(ui.reportButton)
+    assert app.opened[-1].endswith("viewer.html")
+    assert plan.chosen.operation in (tmp_path / "viewer.html").read_text(encoding="utf-8")
+    app.choose(ui.formatBox, "nifti")
+    run(app, panel, ui.exportButton, tmp_path)
+    assert [read_volume(tmp_path / f"{kind}.nii.gz").at(centre) for kind in ("lesion", "resection")] == [1, 1]

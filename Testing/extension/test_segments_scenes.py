@@ -111,10 +111,10 @@ def test_undo_while_drawing_takes_back_a_point_and_no_correction(app, panel, pha
 
 def test_another_tool_drops_a_half_drawn_line(app, panel):
     use(app, panel, "D", ("segments", 4), on_bronchus(panel, 4), on_bronchus(panel, 5))
-    app.press(panel.ui.lesionButton)
+    app.press(panel.ui.ballButton)
     app.click("Red", on_bronchus(panel, 2))
     assert panel.logic.session.case.corrections == ()
-    assert "No lesion was found" in panel.status.text
+    assert panel.logic.record.node("lesion")
 
 
 def test_giving_a_bronchus_to_another_lobe_says_that_its_lung_follows(app, panel):
@@ -168,18 +168,22 @@ def test_a_scene_that_is_added_to_another_keeps_both_cases(app, panel, tmp_path)
     import slicer
 
     first = panel.logic.state.node("ct")
+    app.reach(panel.ui.fissureTree)  # whose view has a node that is not saved
     app.save_scene(tmp_path / "scene.mrb")
     panel.logic.session.correct(Swap(1, 2))
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), False)
     app.settle()
     (second,) = set(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) - {first}
+    mirrors = set()
     for ct, corrections in ((second, 0), (first, 1), (second, 0)):
         panel.ui.ctSelector.setCurrentNode(ct)
-        app.settle()
+        app.reach(panel.ui.fissureTree)
         case = panel.logic.session.case
         assert (len(case.corrections), outdated(panel)) == (corrections, "")
         assert np.array_equal(shown(panel).array, case.segments.array)
         assert not any("by hand" in line for line in panel.logic.session.warnings)
+        mirrors.add(panel.logic.record.node("shown_lobes"))
+    assert len(mirrors - {None}) == 2
 
 
 def test_a_scene_of_format_version_1_opens_whole(app, empty):

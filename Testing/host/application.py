@@ -99,6 +99,9 @@ def _start_scene(folder):
     scene.SetCacheManager(cache)
     slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene, True)
     scene.AddNode(slicer.vtkMRMLCrosshairNode())
+    # In Slicer the Data module's plugins do this.
+    resolve = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy
+    scene.AddObserver(scene.EndImportEvent, lambda *_: resolve(scene))
     slicer.modules = types.SimpleNamespace()
     for name, class_name in _LOGICS.items():
         module_logic = getattr(slicer, f"vtkSlicer{class_name}")()

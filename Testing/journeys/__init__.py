@@ -17,6 +17,7 @@ JOURNEYS = {
         segments.plan_and_paint_borders,
         segments.go_through_a_review_list,
         dicom.export_for_a_dicom_series,
+        dicom.send_a_theatre_sheet_to_the_pacs,
         vessels.from_slices_to_measures,
         labelling.label_and_add_nodules,
     )

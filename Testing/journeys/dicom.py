@@ -60,3 +60,24 @@ def export_for_a_dicom_series(app, folder):
         assert (truth.lobes.at((corner + np.argwhere(frame) @ steps) * [-1, -1, 1]) == number).all()
         counts[number] += frame.sum()
     assert counts[1:].tolist() == np.bincount(truth.lobes.array.ravel())[1:].tolist()
+
+
+def send_a_theatre_sheet_to_the_pacs(app, folder):
+    import pydicom
+
+    from lungseg.export.results import write_results
+    from lungseg.imaging.ct import read_ct
+
+    truth, series = patient.phantom(), patient.new_folder(folder / "series")
+    _write_series(truth.ct, series)
+    write_results(patient.case(), folder / "results", ct=read_ct(series), source=series)
+    panel = app.open("BronchialSegments")
+    app.run(panel.ui.openButton, folder / "results")
+    app.type("L")
+    app.click("Red", truth.nodule.grid.to_ras(np.argwhere(truth.nodule.array).mean(axis=0)))
+    app.finish(panel)
+    app.choose(panel.ui.formatBox, "dicom-pdf")
+    app.run(panel.ui.exportButton, patient.new_folder(folder / "out"))
+    sheet, first = pydicom.dcmread(folder / "out" / "dicom-pdf.dcm"), pydicom.dcmread(series / "0.dcm")
+    assert (sheet.PatientName, sheet.StudyInstanceUID) == (first.PatientName, first.StudyInstanceUID)
+    assert sheet.EncapsulatedDocument.startswith(b"%PDF")

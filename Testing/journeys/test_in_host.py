@@ -4,7 +4,7 @@ import pytest
 
 from host.fixtures import app  # noqa: F401
 from host.shortcuts import networks_run_once, quick_jobs  # noqa: F401
-from journeys import JOURNEYS, chest, segments
+from journeys import JOURNEYS, chest, dicom, segments
 
 # The other journeys start a process for each job, as Slicer does.
 _IN_ONE_PROCESS = [
@@ -12,6 +12,7 @@ _IN_ONE_PROCESS = [
     segments.correct_the_names,
     segments.move_a_fissure_and_state_an_operation,
     segments.plan_and_paint_borders,
+    dicom.send_a_theatre_sheet_to_the_pacs,
 ]
 
 
