@@ -323,7 +323,12 @@ class BronchialSegmentsLogic(Logic):
         if format in DOCUMENTS and DOCUMENTS[format].needs_plan and not session.planner.names:
             raise InputError("This needs a plan; outline a lesion under Plan first.")
         # `for_export` leaves out the full-size maps that the case has cached, which are quicker to make than to send.
-        common = {"case": case, "plans": plans, "folder": folder, "ct": self._ct_volume(session)}
+        common: dict[str, Any] = {
+            "case": case,
+            "plans": plans,
+            "folder": folder,
+            "ct": self._ct_volume(session),
+        }
         common |= {"source": source.path, "series": source.series}
         if format != "results":
             self.start_file_job(f"{_TASKS}:export_as", format=format, **common)

@@ -101,7 +101,7 @@ def _start_scene(folder):
     scene.AddNode(slicer.vtkMRMLCrosshairNode())
     # In Slicer the Data module's plugins do this.
     resolve = slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy
-    scene.AddObserver(scene.EndImportEvent, lambda *_: resolve(scene))
+    scene.AddObserver(scene.EndBatchProcessEvent, lambda *_: resolve(scene))
     slicer.modules = types.SimpleNamespace()
     for name, class_name in _LOGICS.items():
         module_logic = getattr(slicer, f"vtkSlicer{class_name}")()
