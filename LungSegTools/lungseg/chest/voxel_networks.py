@@ -1,5 +1,6 @@
-"""The built-in networks that mark voxels of a CT: small V-Nets for the airway lumen and the fissures."""
+"""The built-in networks that mark voxels of a CT: small V-Nets for the airway lumen, the fissures and the vessels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from lungseg.networks.tiling import predict_tiled
 from lungseg.networks.vnet import VNet, load_vnet
 
 WEIGHTS = Path(__file__).parent / "weights"
+# The vessel network marks a voxel with the first, or with the second plus the log odds of artery, up to the third.
+CODED_ATRIUM, CODED_VESSEL, SUREST = -1.0, 10.0, 6.0
+
+type Reading = Callable[[VNet, torch.Tensor], torch.Tensor]
 
 
 def scaled(hu: torch.Tensor) -> torch.Tensor:
@@ -23,13 +28,28 @@ def scaled(hu: torch.Tensor) -> torch.Tensor:
     return ((hu.clamp(-1050, 300) + 1150) / 350).sqrt() - 1.1
 
 
+def vessel_logits(network: VNet, hu: torch.Tensor) -> torch.Tensor:
+    """Of vessel, of the left atrium, and of artery if it is a vessel. A second input shows fat, blood and contrast."""
+    return network(torch.cat([scaled(hu), torch.tanh((hu - 30) / 170)], dim=1))
+
+
+def _probability(network: VNet, hu: torch.Tensor) -> torch.Tensor:
+    return network(scaled(hu)).sigmoid()
+
+
+def _coded_vessels(network: VNet, hu: torch.Tensor) -> torch.Tensor:
+    vessel, atrium, artery = vessel_logits(network, hu).float().split(1, dim=1)
+    coded = torch.where(atrium > vessel, CODED_ATRIUM, CODED_VESSEL + artery.clamp(-SUREST, SUREST))
+    return coded * (vessel.sigmoid() + atrium.sigmoid() > 0.5)
+
+
 class _OnHounsfield(nn.Module):
-    def __init__(self, network: VNet) -> None:
+    def __init__(self, network: VNet, reading: Reading) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.reading = network, reading
 
     def forward(self, hu: torch.Tensor) -> torch.Tensor:
-        return self.network(scaled(hu)).sigmoid()
+        return self.reading(self.network, hu)
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,7 @@ class VoxelNetwork:
     widths: tuple[int, ...]
     tile: tuple[int, int, int]
     halo: int
+    reading: Reading = _probability
 
     @property
     def weights(self) -> Path:
@@ -61,9 +82,8 @@ class VoxelNetwork:
         def wanted(box: Box) -> bool:
             return bool(deep.array[tuple(slice(part.start // 4, -(-part.stop // 4)) for part in box)].any())
 
-        run = Runner(
-            _OnHounsfield(load_vnet(self.weights, self.kind)), device=device, frozen=True, side_by_side=4
-        )
+        network = _OnHounsfield(load_vnet(self.weights, self.kind), self.reading)
+        run = Runner(network, device=device, frozen=True, side_by_side=4)
         stage = f"Finding {self.kind}"
         return image.like(
             predict_tiled(run, image.array[None], tile=self.tile, halo=self.halo, wanted=wanted, stage=stage)
@@ -73,3 +93,4 @@ class VoxelNetwork:
 # Scans are rarely sharper than this between slices.
 AIRWAYS = VoxelNetwork("airways", (1.0, 0.75, 0.75), (32, 48, 64), (80, 96, 96), 8)
 FISSURES = VoxelNetwork("fissures", (1.25, 1.25, 1.25), (24, 48, 64), (96, 96, 96), 8)
+VESSELS = VoxelNetwork("vessels", (1.0, 1.0, 1.0), (24, 48, 72, 96), (176, 256, 160), 16, _coded_vessels)

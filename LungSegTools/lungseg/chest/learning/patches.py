@@ -36,6 +36,8 @@ class Sampling:
     # The spread of the tilt that half of the thin patches get, in radians.
     tilt: float
     thickest_mm: float
+    # The share of patches that are neither turned around nor mirrored, for what is known by its place.
+    upright: float = 0.0
 
 
 def patches_of(example: Example, sampling: Sampling, count: int, random: np.random.Generator) -> torch.Tensor:
@@ -50,9 +52,10 @@ def patches_of(example: Example, sampling: Sampling, count: int, random: np.rand
     half_mm = np.array(sampling.shape[::-1]) * sampling.spacing_mm[::-1] / 2
     centres = centres + random.normal(0, half_mm / 3, (count, 3))
     tilts = np.where(random.random((count, 1)) < 0.5 * (example.slice_mm < THIN_MM), sampling.tilt, 0.1)
-    turn = Rotation.from_rotvec(np.array([0, 0, 1]) * random.uniform(0, 2 * np.pi, (count, 1)))
-    turn *= Rotation.from_rotvec(random.normal(0, tilts, (count, 3)))
-    mirrors = random.choice([-1, 1], (count, 1, 3))
+    is_free = random.random((count, 1)) >= sampling.upright
+    turn = Rotation.from_rotvec(np.array([0, 0, 1]) * random.uniform(0, 2 * np.pi, (count, 1)) * is_free)
+    turn *= Rotation.from_rotvec(random.normal(0, np.where(is_free, tilts, 0.13), (count, 3)))
+    mirrors = np.where(is_free[:, None], random.choice([-1, 1], (count, 1, 3)), 1)
     sizes = np.exp(random.uniform(*sampling.zoom, (count, 1, 1)) + random.normal(0, 0.07, (count, 1, 3)))
     # grid_sample counts from -1 to 1 along (x, y, z), in both the patch and the scan.
     grid = example.grid
