@@ -68,12 +68,9 @@ def varied(example: Example, sampling: Sampling, random: np.random.Generator) ->
 def teach_back(network: VNet, one: Lesson, example: Example) -> float:
     """Renews the example's leanings, and returns the share of them that the network had right before."""
     hu, before = example.channels[0], example.channels[LEANING]
-    padded = functional.pad(hu, [pad for side in hu.shape[::-1] for pad in (0, -side % network.multiple)])
-    # Seen in a mirror too, it cannot go by heart.
-    odds = sum(
-        vessel_logits(network.eval(), padded.flip(axes)[None, None])[0, 2].flip(axes) for axes in ([], [2])
-    )
-    odds = odds[tuple(map(slice, hu.shape))].float() / 2
+    shape = [round(side / VESSELS.spacing_mm[0] / network.multiple) * network.multiple for side in hu.shape]
+    seen = vessel_logits(network.eval(), functional.interpolate(hu[None, None], shape, mode="trilinear"))
+    odds = functional.interpolate(seen[:, 2:].float(), hu.shape, mode="trilinear")[0, 0]
     network.train()
     agreement = float((before.abs() * (odds * before > 0)).sum() / before.abs().sum())
     before.copy_(torch.from_numpy(one.leanings(odds.cpu().numpy())))
@@ -90,7 +87,7 @@ def main() -> None:
     with ProcessPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
         lessons = list(pool.map(partial(lesson, given.work), scans, scans.values()))
     device, random = choose_device("auto"), np.random.default_rng(0)
-    side, count = (112, 4) if device.type == "cuda" else (64, 2)
+    side, count = (112, 4) if device.type == "cuda" else (64, 3)
     sampling = Sampling((side,) * 3, VESSELS.spacing_mm, (-0.2, 0.2), tilt=0.3, thickest_mm=5.0, upright=0.75)
     examples, rounds = [example_of(one, device) for one in lessons], list(ROUNDS)
     # The more bronchi a scan shows, the better its labels.
