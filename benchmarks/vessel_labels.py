@@ -14,8 +14,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from lungseg.arteries_veins.separation import pooled
-from lungseg.arteries_veins.tracing import flow_from, hila_of, walls_between
 from lungseg.bronchi.case import Case
+from lungseg.bronchi.vasculature.tracing import flow_from, hila_of, walls_between
 from lungseg.chest.curvature import principal_curvatures
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import ARTERY, TRACHEA, VEIN

@@ -16,9 +16,11 @@ from lungseg.bronchi.case import Case
 from lungseg.bronchi.case.doubts import FissureEvidence
 from lungseg.bronchi.case.nesting import DIVISION_KINDS
 from lungseg.bronchi.case.outside_edits import with_outside_edits
+from lungseg.bronchi.case.own_vessels import with_painted_vessels
 from lungseg.bronchi.case.packing import grid_from_json, grid_to_json, mask_from_json, mask_to_json
 from lungseg.bronchi.case.patient import OWN_KINDS, PAINTED_REMARK
 from lungseg.bronchi.case.scan import Scan
+from lungseg.bronchi.case.vessel_packing import vessels_from_json, vessels_to_json
 from lungseg.bronchi.corrections import FORMAT_VERSION
 from lungseg.bronchi.names import Names
 from lungseg.bronchi.names.segmental import Doubt
@@ -27,7 +29,7 @@ from lungseg.errors import InputError
 from lungseg.files import check_version, read_json, staged_folder, write_json
 from lungseg.files.checksums import not_as_written, read_checksums
 from lungseg.files.locking import opened_folder
-from lungseg.imaging.anatomy import BRONCHI, LOBES, SEGMENTS, TABLES
+from lungseg.imaging.anatomy import BRONCHI, LOBES, SEGMENTS, TABLES, VESSEL_KINDS
 from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.io import write_volume
 from lungseg.imaging.masks import read_labels, write_labels
@@ -75,21 +77,40 @@ def read_case(folder: Path | str) -> Case:
                 kind for kind in DIVISION_KINDS[1:] if files.get(kind) not in read_checksums(folder)["files"]
             }
             suspects = {kind for kind, name in files.items() if name in edited} - untold
+            # case.json has the vessels whole, so their files matter only if they were painted.
+            made = _vessel_kinds(data)
+            unread = set() if suspects & made else made
             masks = {
                 kind: read_labels(folder / name, kind)
                 for kind, name in files.items()
                 if kind in ("lobes", "bronchi")
-                or ((folder / name).exists() and (kind != "lungs" or suspects))
+                or ((folder / name).exists() and (kind != "lungs" or suspects) and kind not in unread)
             }
         case = case_from_json(data, masks)
         saved_ml = {entry["label"]: entry["volume_ml"] for entry in data["segments"]}
-        return with_outside_edits(case, masks, saved_ml, suspects) if suspects else case
+        painted = {kind: resample(masks[kind], case.grid) for kind in made & masks.keys()}
+        is_painted = any(
+            not np.array_equal(mask.array, _as_saved(case, data, kind)) for kind, mask in painted.items()
+        )
+        case = with_outside_edits(case, masks, saved_ml, suspects) if suspects else case
+        return with_painted_vessels(case, painted) if is_painted else case
     except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(
             f"There is no {CASE_FILE} in that folder; give one that lungseg segments wrote."
         ) from error
     except DAMAGE as error:
         raise InputError(f"The {CASE_FILE} in that folder is damaged; run lungseg segments again.") from error
+
+
+def _vessel_kinds(data: Mapping[str, Any]) -> set[str]:
+    """The label maps that come from the case's own vessels, and are not masks that it carries."""
+    return set(data["vessels"]["masks"]) if data.get("vessels") else set()
+
+
+def _as_saved(case: Case, data: Mapping[str, Any], kind: str) -> np.ndarray:
+    assert case.found_vessels is not None
+    is_kind = np.array([VESSEL_KINDS.get(n) == kind for n in data["vessels"]["kinds"]])
+    return case.found_vessels.painted_on(case.grid, is_kind * data["vessels"]["labels"]).array
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -200,6 +221,12 @@ def _described(case: Case) -> dict[str, Any]:
             "representatives": {str(label): branch for label, branch in automatic.representatives.items()},
             "doubts": {str(label): asdict(doubt) for label, doubt in automatic.doubts.items()},
         },
+        "vessels": case.assembly
+        and case.vessels
+        and {
+            "masks": [kind for kind in VESSEL_KINDS.values() if kind not in case.carried],
+            **vessels_to_json(case.assembly.found, case.vessels, case.assembly.edits.origins),
+        },
         # The bronchi map lacks these voxels, and undoing a removal needs them.
         "removed_voxels": flat[naming.labels[owner] == 0].tolist(),
     }
@@ -254,10 +281,11 @@ def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case
         reviewed=frozenset(label for label, lobe in LOBES.items() if lobe.key in data["reviewed"]),
         fissures={label: FissureEvidence(**seen[f.key]) for label, f in FISSURES.items() if f.key in seen},
         displaced=mask_from_json(data["displaced"]) if data.get("displaced") else None,
+        found_vessels=vessels_from_json(data["vessels"]) if data.get("vessels") else None,
         **by_lobe,
     )
     for kind in data["masks"]:
-        if kind in masks and kind not in OWN_KINDS:
+        if kind in masks and kind not in (*OWN_KINDS, *_vessel_kinds(data)):
             case = case.with_mask(kind, masks[kind])
     kinds = [kind for kind in DIVISION_KINDS if kind in data["masks"]]
     if not set(kinds) <= set(masks):

@@ -1,5 +1,6 @@
 """Corrections as data. They are anchored in patient RAS millimetres, so they survive a new airway tree."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Any
 
 from lungseg.errors import InputError
 from lungseg.files import read_json, write_json
-from lungseg.imaging.anatomy import BRONCHI, SEGMENTS, SUBSEGMENTS, Structure
+from lungseg.imaging.anatomy import ARTERY, BRONCHI, SEGMENTS, SUBSEGMENTS, VEIN, Structure
 from lungseg.imaging.fissure_table import FISSURES
 
 # Also that of case.json, which serves as a corrections file.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Point = tuple[float, float, float]
 _FARTHEST_MM = 1e5
 
@@ -78,7 +79,38 @@ class MoveFissure(_Signed):
     points_ras: tuple[Point, ...]
 
 
-Correction = Represent | Rename | Swap | Remove | Draw | RenameSubsegment | MoveFissure
+@dataclass(frozen=True)
+class SetVesselKind(_Signed):
+    """The vessel at this point and all beyond it are artery (1) or vein (2)."""
+
+    kind: int
+    point_ras: Point
+
+
+@dataclass(frozen=True)
+class RenameVessel(_Signed):
+    """The artery or vein at this point and all beyond it are named after this segment."""
+
+    label: int
+    point_ras: Point
+
+
+@dataclass(frozen=True)
+class RemoveVessel(_Signed):
+    """The branch at this point and all beyond it are not vessel."""
+
+    point_ras: Point
+
+
+@dataclass(frozen=True)
+class SplitVessel(_Signed):
+    """The branch at this point only touches the vessel that it seems to leave, and belongs to the one beside it."""
+
+    point_ras: Point
+
+
+VesselCorrection = SetVesselKind | RenameVessel | RemoveVessel | SplitVessel
+Correction = Represent | Rename | Swap | Remove | Draw | RenameSubsegment | MoveFissure | VesselCorrection
 
 _KINDS: dict[str, type] = {
     "represent": Represent,
@@ -88,11 +120,19 @@ _KINDS: dict[str, type] = {
     "draw": Draw,
     "rename-subsegment": RenameSubsegment,
     "fissure": MoveFissure,
+    "artery": SetVesselKind,
+    "vein": SetVesselKind,
+    "rename-vessel": RenameVessel,
+    "remove-vessel": RemoveVessel,
+    "split-vessel": SplitVessel,
 }
+_VESSELS = {ARTERY: "artery", VEIN: "vein"}
 
 
 def names_for(kind: type) -> Mapping[int, Structure]:
     """The labels that a kind of correction may give."""
+    if kind is RenameVessel:
+        return SEGMENTS
     if kind is RenameSubsegment:
         return {label: structure for label, structure in SUBSEGMENTS.items() if label % 10}
     return {label: s for label, s in BRONCHI.items() if label in SEGMENTS or (kind is Rename and s.lobe)}
@@ -108,6 +148,8 @@ def to_json(corrections: Iterable[Correction]) -> list[dict[str, Any]]:
         for name, value in vars(correction).items():
             if name in ("label", "other"):
                 entry[name] = names_for(type(correction))[value].key
+            elif name == "kind":
+                entry[name] = _VESSELS[value]
             elif name == "fissure":
                 entry[name] = FISSURES[value].key
             elif value is not None and name != "by":
@@ -157,6 +199,8 @@ def _parse(entry: Mapping[str, Any]) -> Correction:
             raise ValueError(f"it lacks {name}")
         if name == "points_ras":
             values[name] = tuple(map(as_point, entry[name]))
+        elif name == "kind":
+            values[name] = ARTERY if entry[name].strip().lower() == _VESSELS[ARTERY] else VEIN
         elif name == "fissure":
             values[name] = _fissure(entry[name])
         else:
@@ -173,7 +217,7 @@ def _fissure(value: Any) -> int:
 
 def _label(value: Any, kind: type) -> int:
     def spelling(text: Any) -> str:
-        return str(text).upper().replace(" ", "").replace("S", "B")
+        return re.sub("[SAV]" if kind is RenameVessel else "S", "B", str(text).upper().replace(" ", ""))
 
     for label, structure in names_for(kind).items():
         if spelling(value) in (str(label), spelling(structure.key)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lungseg.arteries_veins.supplied import with_own_vessels
 from lungseg.bronchi.case import Case, Settings, build_case
 from lungseg.bronchi.case.doubts import border_doubts, doubts_in_words, size_doubts
 from lungseg.bronchi.case.scan import lungs_of
@@ -54,6 +55,9 @@ class Chest:
     airways: Volume
     models: dict[str, str]
     warnings: list[str]
+    # Named as in a case; None unless they were asked for.
+    arteries: Volume | None = None
+    veins: Volume | None = None
 
 
 def segment_lungs(ct: Volume, *, model: str = "auto", device: str = "auto") -> Volume:
@@ -83,13 +87,23 @@ def segment_chest(
     lobes: Volume | None = None,
     airways: Volume | None = None,
     resected: Resected = None,
+    vessels: bool = False,
 ) -> Chest:
     """Lungs, lobes and airways. A mask given as `lobes` or `airways`, on any grid, replaces its stage."""
     stages = Stages(
         ct, models or Models(), lobes, airways, None if resected is None else segments_named(resected)
     )
     found = lungs_of(stages.lobes), stages.lobes, stages.airways
-    return Chest(*found, _models_used(stages), [*_warnings(stages), *_doubts(stages)])
+    warnings, masks = [*_warnings(stages), *_doubts(stages)], {}
+    if vessels:
+        try:
+            case = _case_of(stages, vessels=True)
+            masks, warnings = case.vessel_masks, [*warnings, *case.vessel_warnings]
+        except InputError as error:
+            warnings.append(
+                f"There are no arteries and veins, since those are named after the bronchi. {error}"
+            )
+    return Chest(*found, _models_used(stages), warnings, masks.get("arteries"), masks.get("veins"))
 
 
 def segment_case(
@@ -102,8 +116,14 @@ def segment_case(
     settings: Settings | None = None,
     warnings: Iterable[str] = (),
     resected: Resected = None,
+    vessels: bool = True,
+    arteries: Volume | None = None,
+    veins: Volume | None = None,
 ) -> Case:
-    """The whole job: from a CT to named bronchi and the 18 segments. `warnings` join the CT's and the case's own."""
+    """The whole job: from a CT to named bronchi, arteries and veins, and the 18 segments.
+
+    A mask given as `lobes`, `airways`, `arteries` or `veins` replaces its stage. `warnings` join the case's own.
+    """
     if airways is None and (slice_mm := ct.grid.spacing_mm.max()) > MAX_SLICE_MM:
         raise InputError(
             f"Slices {slice_mm:.3g} mm apart are too coarse to show segmental bronchi; give a series of "
@@ -112,9 +132,21 @@ def segment_case(
     stages = Stages(
         ct, models or Models(), lobes, airways, None if resected is None else segments_named(resected)
     )
+    case = _case_of(stages, corrections, settings, warnings, vessels=vessels and None in (arteries, veins))
+    return case if arteries is None and veins is None else with_own_vessels(case, arteries, veins, ct)
+
+
+def _case_of(
+    stages: Stages,
+    corrections: Iterable[Correction] = (),
+    settings: Settings | None = None,
+    warnings: Iterable[str] = (),
+    *,
+    vessels: bool,
+) -> Case:
     _require_tree(stages)
     _require_carina(stages)
-    return build_case(
+    case = build_case(
         stages.airways,
         stages.lobes,
         corrections=corrections,
@@ -124,7 +156,10 @@ def segment_case(
         tree=stages.tree,
         resected=stages.resected or (),
         fissures=stages.fissure_evidence,
+        vessels=stages.vessels if vessels else None,
     )
+    lacking = ["No arteries or veins were found."] if vessels and case.found_vessels is None else []
+    return replace(case, models=_models_used(stages), scan_warnings=(*case.scan_warnings, *lacking))
 
 
 def _require_tree(stages: Stages) -> None:

@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from lungseg import progress
+from lungseg.arteries_veins.reading import read_vessels
 from lungseg.bronchi.case.doubts import MIN_SEEN_SHARE, FissureEvidence
+from lungseg.bronchi.case.own_vessels import SUPPLIED
 from lungseg.bronchi.case.scan import lungs_of
 from lungseg.bronchi.centreline import extract_tree, tree_if_any
 from lungseg.bronchi.islands import without_islands
 from lungseg.bronchi.names.branch_labels import whole_lobes
 from lungseg.bronchi.operated import lacks_upper_lobe_bronchus
 from lungseg.bronchi.posture import UPSIDE_DOWN, posture_fault
+from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.chest.airways import airways_on, joined_airways
 from lungseg.chest.border_check import fissure_evidence
 from lungseg.chest.central_airway import central_airway
@@ -33,7 +36,6 @@ from lungseg.imaging.volume import Grid, Volume
 from lungseg.networks import registry
 from lungseg.trees.tree import Tree
 
-SUPPLIED = "supplied"
 # Bronchi are looked for this near to a lung or to the central airway, which keeps out the gut.
 AIRWAY_REACH_MM = 20.0
 THRESHOLD = 0.5
@@ -158,6 +160,29 @@ class Stages:
     def fissure_evidence(self) -> dict[int, FissureEvidence]:
         """For the lobes of any model, or the user's own."""
         return fissure_evidence(self.lobes, self._fissures)
+
+    def vessels(self, hila_ras: np.ndarray) -> FoundVessels | None:
+        from lungseg.chest.voxel_networks import CODED_ATRIUM, CODED_VESSEL
+
+        self._start("vessels", registry.BUILTIN)
+        coded = self._coded_vessels
+        lung = resample(self.lungs, coded.grid).array > 0
+        is_vessel = coded.array > 0
+        odds = (coded.array - CODED_VESSEL) * is_vessel
+        return read_vessels(
+            coded.like(is_vessel), odds, coded.array == CODED_ATRIUM, lung, hila_ras, self.ct.grid
+        )
+
+    @property
+    def _coded_vessels(self) -> Volume:
+        from lungseg.chest.voxel_networks import VESSELS
+
+        if self._enlarged:
+            return _scaled(self._enlarged._coded_vessels, self._thorax.size)
+        lungs = upright(self.lungs.trimmed(3), SURVEY_MM)
+        return VESSELS.probability(
+            self._reoriented, lungs.like(np.ones(lungs.grid.shape, bool)), device=self.models.device
+        )
 
     @cached_property
     def _fissures(self) -> Volume:

@@ -23,6 +23,8 @@ Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The
 File = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Its ending picks the format.")]
 Series = Annotated[str | None, typer.Option(metavar="NUMBER", help="The series to use of a DICOM folder.")]
 Lobes = Annotated[Path | None, typer.Option(metavar="MASK", help="Your own lobes.")]
+Arteries = Annotated[Path | None, typer.Option(metavar="MASK", help="Your own pulmonary arteries.")]
+Veins = Annotated[Path | None, typer.Option(metavar="MASK", help="Your own pulmonary veins.")]
 Resected = Annotated[
     str | None, typer.Option(metavar="RUL,LS6", help="Lobes or segments that an operation took out, or none.")
 ]
@@ -59,6 +61,9 @@ def segments(
     output: Folder,
     lobes: Lobes = None,
     airways: Annotated[Path | None, typer.Option(metavar="MASK", help="Your own airways.")] = None,
+    arteries: Arteries = None,
+    veins: Veins = None,
+    vessels: Annotated[bool, typer.Option(help="Find and name the arteries and veins.")] = True,
     corrections: Corrections = None,
     resected: Resected = None,
     device: Device = "auto",
@@ -67,9 +72,10 @@ def segments(
     settings: Settings,
     models: dict[str, str],
 ) -> None:
-    """From a chest CT to lungs, lobes, named bronchi and the 18 segments."""
-    _check(output, ct, lobes, airways)
+    """From a chest CT to lungs, lobes, named bronchi, arteries and veins, and the 18 segments."""
+    _check(output, ct, lobes, airways, arteries, veins)
     fixes = _corrections(corrections)
+    from lungseg.arteries_veins.supplied import read_vessel_mask
     from lungseg.chest.pipeline import Models, segment_case
     from lungseg.export.folder import earlier_results
     from lungseg.export.rerun import resected_in, write_rerun
@@ -86,6 +92,9 @@ def segments(
         models=Models(**models, device=device),
         lobes=read_lobes(lobes) if lobes else None,
         airways=read_airways(airways) if airways else None,
+        vessels=vessels,
+        arteries=read_vessel_mask(arteries, "arteries") if arteries else None,
+        veins=read_vessel_mask(veins, "veins") if veins else None,
         corrections=fixes or (),
         settings=settings,
         resected=resected_in(output) if resected is None else resected,
@@ -102,13 +111,18 @@ def bronchi(
     airways: Annotated[Path, typer.Argument(metavar="AIRWAY_MASK", help="Any non-zero voxel is airway.")],
     output: Folder,
     lobes: Lobes = None,
+    arteries: Arteries = None,
+    veins: Veins = None,
     corrections: Corrections = None,
     *,
     settings: Settings,
 ) -> None:
     """Name the bronchi of an airway mask, and derive the segments if lobes are given."""
-    _check(output, airways, lobes)
+    _check(output, airways, lobes, arteries, veins)
+    if (arteries or veins) and not lobes:
+        raise InputError("Vessels are named within their lobes; give --lobes too.")
     fixes = _corrections(corrections)
+    from lungseg.arteries_veins.supplied import read_vessel_mask, with_own_vessels
     from lungseg.bronchi.case import build_case
     from lungseg.export.rerun import write_rerun
     from lungseg.imaging.masks import read_airways, read_lobes
@@ -121,6 +135,12 @@ def bronchi(
         settings=settings,
         models=models,
     )
+    if arteries or veins:
+        case = with_own_vessels(
+            case,
+            arteries and read_vessel_mask(arteries, "arteries"),
+            veins and read_vessel_mask(veins, "veins"),
+        )
     _print_case(write_rerun(case, output, corrections=fixes), output)
 
 

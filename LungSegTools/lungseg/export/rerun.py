@@ -9,6 +9,7 @@ import numpy as np
 
 from lungseg import progress
 from lungseg.bronchi.case import Case
+from lungseg.bronchi.case.own_vessels import SUPPLIED
 from lungseg.bronchi.case.patient import lobe_volumes_ml
 from lungseg.bronchi.case_file import CASE_FILE, DAMAGE, read_case, read_description
 from lungseg.bronchi.corrections import Correction, read_corrections
@@ -97,6 +98,11 @@ def _with_work_of(
             progress.note(f"Warning: the corrections given leave out {dropped} that this folder had.")
         # This takes the review and the paint from each lobe whose names change.
         earlier = _corrected(earlier, corrections)
+    if earlier.models.get("vessels") == SUPPLIED != case.models.get("vessels") and case.grid.matches(
+        earlier.grid
+    ):
+        # A person brought or painted them.
+        case = replace(case.with_vessels(earlier.found_vessels), models={**case.models, "vessels": SUPPLIED})
     case = _with_outlines(_corrected(case, earlier.corrections), earlier)
     # A whole lobe cannot be taken out of finished lobes; `resected_in` gives it to the next run beforehand.
     whole = whole_lobes(earlier.resected)
@@ -122,7 +128,7 @@ def _with_outlines(case: Case, earlier: Case) -> Case:
     if not earlier.corrected_lobes or case.lobes is None or earlier.lobes is None:
         return case
     now_ml = lobe_volumes_ml(case.volumes_ml)
-    if case.models.get("lobes") == "supplied" and not any(
+    if case.models.get("lobes") == SUPPLIED and not any(
         all(abs(now_ml[lobe] - known.get(lobe, 0.0)) < _SAME_LOBE_ML for lobe in LOBES)
         for known in (earlier.uncorrected_ml, lobe_volumes_ml(earlier.volumes_ml))
     ):

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from lungseg.imaging import morphology
 from lungseg.imaging.volume import Volume
 
-# Beads are at least this far apart, so that the step from one to the next has a direction.
-LEAST_STEP_MM = 2.9
+# Beads are at least this many voxels apart, so that the step from one to the next has a direction.
+LEAST_STEP = 2.9
 # A voxel on a tube's axis has deeper neighbours only along that axis.
 MOST_DEEPER_NEIGHBOURS = 4
+# Smoothing takes about this many voxels from the depth on the axis of a round tube.
+SMOOTHED_AWAY = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,11 @@ class Beads:
 
 
 def beads_of(labels: Volume, walls: np.ndarray | None = None) -> Beads:
-    """The beads of the non-zero voxels of an upright grid of 1 mm voxels, which leave its outer layer empty.
+    """The beads of the non-zero voxels of a grid of cubic voxels, which leave its outer layer empty.
 
     `walls` are voxels of the mask at which two tubes are known to meet.
     """
-    mask = labels.array > 0
+    mask, voxel_mm = labels.array > 0, labels.grid.spacing_mm[0]
     voxels = np.flatnonzero(mask)
     number = np.zeros(mask.size, np.int32)
     number[voxels] = np.arange(1, voxels.size + 1)
@@ -80,26 +82,22 @@ def beads_of(labels: Volume, walls: np.ndarray | None = None) -> Beads:
     keys, pair = np.unique(
         np.sort([owners[rows], owners[columns]], axis=0).T @ [len(centres), 1], return_inverse=True
     )
-    necks = ndimage.maximum(np.minimum(depth[rows], depth[columns]), pair, np.arange(len(keys)))
+    necks = np.zeros(len(keys))
+    np.maximum.at(necks, pair, np.minimum(depth[rows], depth[columns]))
     return Beads(
         labels.grid.to_ras(middles / np.bincount(owners, weight)[:, None]),
-        _radius_mm(depth[centres]),
+        voxel_mm * (depth[centres] + SMOOTHED_AWAY),
         np.column_stack(np.divmod(keys, len(centres))),
-        _radius_mm(np.asarray(necks, float)),
+        voxel_mm * (necks + SMOOTHED_AWAY),
         voxels[reached],
         owners[reached],
     )
 
 
-def _radius_mm(depth: np.ndarray) -> np.ndarray:
-    """Smoothing takes about this much from the depth on the axis of a round tube."""
-    return depth + 0.4
-
-
 def _spaced(index: np.ndarray, depth: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """The deepest candidates that lie outside each other's balls, in ascending order."""
     finder, free = KDTree(index[candidates]), np.ones(len(candidates), bool)
-    reach = np.maximum(depth[candidates] + 1.2, LEAST_STEP_MM)
+    reach = np.maximum(depth[candidates] + 1.2, LEAST_STEP)
     chosen = []
     for n in np.argsort(-depth[candidates], kind="stable").tolist():
         if free[n]:

@@ -24,15 +24,6 @@ RELIEF = 0.9
 
 
 @dataclass(frozen=True)
-class Reach:
-    """For each bead, the cost of the best way to it, the bead before it (-1 for none) and the last step's cost."""
-
-    costs: np.ndarray
-    parents: np.ndarray
-    last_costs: np.ndarray
-
-
-@dataclass(frozen=True)
 class Links:
     """`ends` (n, 2) are the beads of each link, and `joints` (m, 2) the links through which blood may go on."""
 
@@ -121,26 +112,26 @@ class Flow:
             feeding,
         )
 
-    def reach(self, root_costs: np.ndarray, tolls: np.ndarray) -> Reach:
-        """A way may begin at any bead, for its entry in `root_costs`, and pays `tolls` at each bead after that."""
-        start, end, costs = self._steps
-        first, second, turn_costs = self._turns
+    def parents(self, root_costs: np.ndarray, tolls: np.ndarray) -> np.ndarray:
+        """The bead before each bead on its best way, or -1.
+
+        A way may begin at any bead, for its entry in `root_costs`, and pays `tolls` at each bead after that.
+        """
+        (start, end, costs), (first, second, _) = self._steps, self._turns
         count, opening = len(start), np.flatnonzero(np.isfinite(root_costs[start]))
-        graph = sparse.csr_matrix(
+        onward = np.append(second, opening)
+        prices = np.append(self.links.joint_costs.clip(0, 60), costs[opening] + root_costs[start[opening]])
+        graph = sparse.csr_array(
             (
-                np.append(turn_costs, costs[opening] + root_costs[start[opening]])
-                + tolls[end[np.append(second, opening)]],
-                (np.append(first, np.full(len(opening), count)), np.append(second, opening)),
+                prices + tolls[end[onward]] + STEP_COST,
+                (np.append(first, np.full(len(opening), count)), onward),
             ),
             (count + 1, count + 1),
         )
-        totals, before = dijkstra(graph, indices=count, return_predecessors=True)
+        totals = dijkstra(graph, indices=count)
         order = np.argsort(totals[:count], kind="stable")
         beads, places = np.unique(end[order], return_index=True)
         is_better = totals[order[places]] < root_costs[beads]
-        beads, best = beads[is_better], order[places][is_better]
-        found = Reach(root_costs.copy(), np.full(len(root_costs), -1), np.zeros(len(root_costs)))
-        found.costs[beads], found.parents[beads] = totals[best], start[best]
-        so_far = np.where(before[best] == count, root_costs[start[best]], totals[before[best]])
-        found.last_costs[beads] = totals[best] - so_far - tolls[beads]
-        return found
+        parents = np.full(len(root_costs), -1)
+        parents[beads[is_better]] = start[order[places][is_better]]
+        return parents

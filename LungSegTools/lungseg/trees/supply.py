@@ -59,9 +59,8 @@ def supply_of(
     """Weigh the branches beyond `roots`, leaving out those that are not `usable`."""
     count = len(tree.branches)
     usable = np.ones(count, bool) if usable is None else usable
-    radii = np.array([branch.radius_mm for branch in tree.branches])
     # Width says most about a stub, and the length of what follows about a deep branch.
-    weight = radii**1.2 * (tree.summed(tree.lengths_mm * usable) + 8) ** 0.55
+    weight = tree.radii_mm**1.2 * (tree.summed(tree.lengths_mm * usable) + 8) ** 0.55
     share, tip_share = np.zeros(count), np.zeros(count)
     share[roots] = weight[roots] / weight[roots].sum()
     ends = np.array([branch.points_ras[-1] for branch in tree.branches])

@@ -96,7 +96,8 @@ class Tree:
 
     def stems(self, member: np.ndarray) -> list[int]:
         """The member branches whose parent is not a member."""
-        return [int(n) for n in np.flatnonzero(member) if n == 0 or not member[self.branches[n].parent]]
+        is_member = member.astype(bool)
+        return np.flatnonzero(is_member & ~(is_member[self.parents] & (self.parents >= 0))).tolist()
 
     def summed(self, values: np.ndarray) -> np.ndarray:
         """For each branch, the sum of `values` (one row a branch) over its subtree."""
@@ -105,7 +106,24 @@ class Tree:
 
     @cached_property
     def lengths_mm(self) -> np.ndarray:
-        return np.array([branch.length_mm for branch in self.branches])
+        lines = [branch.points_ras for branch in self.branches]
+        counts = np.array([len(line) for line in lines])
+        run = np.append([0.0], np.linalg.norm(np.diff(np.concatenate(lines), axis=0), axis=1).cumsum())
+        return run[counts.cumsum() - 1] - run[counts.cumsum() - counts]
+
+    @cached_property
+    def radii_mm(self) -> np.ndarray:
+        return np.array([branch.radius_mm for branch in self.branches])
+
+    @cached_property
+    def parents(self) -> np.ndarray:
+        return np.array([branch.parent for branch in self.branches])
+
+    @cached_property
+    def levels(self) -> list[np.ndarray]:
+        """The branches of each generation."""
+        generations = np.array([branch.generation for branch in self.branches])
+        return [np.flatnonzero(generations == n) for n in range(generations.max() + 1)]
 
     @cached_property
     def starts_ras(self) -> np.ndarray:
@@ -136,7 +154,7 @@ class Tree:
         """The branch of each point (n, 3). A wide branch keeps its wall where a small one leaves it."""
         distances, nearest = self._index.query(points_ras, k=[1], workers=-1)
         owner = self.samples[1][nearest[:, 0]]
-        radii = np.array([branch.radius_mm for branch in self.branches])
+        radii = self.radii_mm
         for number in np.flatnonzero(
             np.bincount(owner[distances[:, 0] > radii[owner]], minlength=len(radii))
         ):

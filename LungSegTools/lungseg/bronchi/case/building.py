@@ -1,6 +1,6 @@
 """From an airway mask and lobes to a case."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from lungseg.bronchi.names import name_tree
 from lungseg.bronchi.operated import has_lost_upper_lobe
 from lungseg.bronchi.posture import check_posture
 from lungseg.bronchi.settings import Settings
+from lungseg.bronchi.vasculature.found import FoundVessels
+from lungseg.bronchi.vasculature.tracing import hila_of
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import RUL, segments_of
 from lungseg.imaging.resample import resample
@@ -33,12 +35,13 @@ def build_case(
     tree: Tree | None = None,
     resected: Iterable[int] = (),
     fissures: Mapping[int, FissureEvidence] | None = None,
+    vessels: Callable[[np.ndarray], FoundVessels | None] | None = None,
 ) -> Case:
     """Name the bronchi of an airway mask (any non-zero voxel) and, given lobes (1 to 5), derive the segments.
 
     Everything is on the grid of `airways`, unless that grid cuts off the lobes: then on theirs.
     `tree` saves tracing the centreline again, and says that `airways` has no islands.
-    `resected` are the labels of segments that an operation took out.
+    `resected` are the labels of segments that an operation took out. `vessels` finds those, given the two hila.
     """
     settings = settings or Settings()
     if tree is None:
@@ -53,9 +56,11 @@ def build_case(
     check_resected(resected, scan)
     if has_lost_upper_lobe(tree, scan.regions):
         resected |= {*segments_of(RUL)}
+    automatic = name_tree(tree, lobes, method=settings.naming, resected=resected)
     case = Case(
         scan=scan,
-        automatic=name_tree(tree, lobes, method=settings.naming, resected=resected),
+        automatic=automatic,
+        found_vessels=vessels and vessels(hila_of(tree, automatic.labels)),
         fissures=dict(fissures or {}),
         settings=settings,
         corrections=tuple(corrections),

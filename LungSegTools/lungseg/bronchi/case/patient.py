@@ -19,7 +19,7 @@ from lungseg.bronchi.case.findings import findings
 from lungseg.bronchi.case.nesting import DIVISION_KINDS, repainted
 from lungseg.bronchi.case.replay import Replay, apply_correction, branch_at, replayed
 from lungseg.bronchi.case.scan import Scan
-from lungseg.bronchi.corrections import Correction, MoveFissure, Point, Swap
+from lungseg.bronchi.corrections import Correction, MoveFissure, Point, Swap, VesselCorrection
 from lungseg.bronchi.names import Names, name_tree
 from lungseg.bronchi.names.branch_labels import whole_lobes
 from lungseg.bronchi.names.overview import Naming
@@ -28,8 +28,12 @@ from lungseg.bronchi.segments.lobe_division import divide_lobe, segment_feeds
 from lungseg.bronchi.segments.territories import divide_part, virtual_branch
 from lungseg.bronchi.settings import Settings
 from lungseg.bronchi.vasculature import Vasculature
+from lungseg.bronchi.vasculature.assembly import Assembly
+from lungseg.bronchi.vasculature.edits import NO_VESSELS, applied, edited
+from lungseg.bronchi.vasculature.findings import vessel_findings
+from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.errors import InputError
-from lungseg.imaging.anatomy import LOBES, SEGMENTS, segments_of
+from lungseg.imaging.anatomy import LOBES, SEGMENTS, VESSEL_KINDS, segments_of
 from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.relabel import labels_in
 from lungseg.imaging.resample import resample
@@ -55,7 +59,7 @@ class Case:
     models: Mapping[str, str] = field(default_factory=dict)
     scan_warnings: tuple[str, ...] = ()
     reviewed: frozenset[int] = frozenset()
-    # Other label maps by kind, such as "arteries", "veins" and "lesion", which no correction changes.
+    # Other label maps by kind, such as "lesion", which no correction changes.
     carried: Mapping[str, Volume] = field(default_factory=dict)
     # By lobe, who reviewed it, who corrected its outline, and who painted borders within it: a name that the
     # user gave, or else "".
@@ -68,6 +72,8 @@ class Case:
     fissures: Mapping[int, FissureEvidence] = field(default_factory=dict)
     # Where corrections have moved those borders, the lobe that each voxel had before.
     displaced: Volume | None = None
+    # The arteries and veins before any correction; None if they were not looked for.
+    found_vessels: FoundVessels | None = None
     # Earlier work on a start of `corrections`, which spares applying them all again.
     replay: Replay | None = None
 
@@ -101,7 +107,26 @@ class Case:
 
     @cached_property
     def vessels(self) -> Vasculature | None:
-        return None
+        return self.assembly and self.assembly.named(
+            {n: maps["segments"] for n, maps in self.divisions.items()}
+        )
+
+    @cached_property
+    def assembly(self) -> Assembly | None:
+        """The vessels with their corrections, as far as they are known before the segments are."""
+        if (found := self.found_vessels) is None:
+            return None
+        return Assembly(found, edited(found, self.corrections, self.lobes), self.naming, self.scan.regions)
+
+    @cached_property
+    def vessel_masks(self) -> dict[str, Volume]:
+        if self.assembly is None or (vessels := self.vessels) is None:
+            return {}
+        now = np.argsort(self.assembly.edits.origins)
+        return {
+            name: self.assembly.found.painted_on(self.grid, (vessels.labels * (vessels.kinds == kind))[now])
+            for kind, name in VESSEL_KINDS.items()
+        }
 
     @cached_property
     def naming(self) -> Naming:
@@ -144,7 +169,16 @@ class Case:
             *by_hand,
             *self._replayed.skipped,
             *findings(self.naming, self.volumes_ml, self.doubts, self.resected),
+            *self.vessel_warnings,
         ]
+
+    @cached_property
+    def vessel_warnings(self) -> list[str]:
+        if self.assembly is None or self.vessels is None:
+            unused = any(isinstance(correction, VesselCorrection) for correction in self.corrections)
+            return ["The corrections of vessels are kept, but this case has no vessels."] if unused else []
+        edits = self.assembly.edits
+        return [*edits.skipped, *vessel_findings(self.vessels, edits.certainty, self.naming, self.reviewed)]
 
     @cached_property
     def volumes_ml(self) -> dict[int, float]:
@@ -171,6 +205,7 @@ class Case:
         return (
             {kind: mask for kind, mask in found.items() if mask is not None}
             | self._finer
+            | self.vessel_masks
             | dict(self.carried)
         )
 
@@ -182,6 +217,10 @@ class Case:
         names = deepcopy(self.naming.names)
         if isinstance(correction, MoveFissure):
             check_fits(correction, self.lobes, list(self.scan.regions))
+        if isinstance(correction, VesselCorrection):
+            if self.assembly is None:
+                raise InputError(NO_VESSELS)
+            applied(self.assembly.edits, correction, self.lobes)
         moves = (*self.moves, *apply_correction(self.tree, names, correction))
         return self._changed_to(
             replace(
@@ -208,6 +247,8 @@ class Case:
             named = {SEGMENTS[n].lobe for n in names.corrected - before.corrected}
             if isinstance(correction, MoveFissure):
                 named = set(FISSURES[correction.fissure].lobes)
+            if isinstance(correction, VesselCorrection) and self.lobes is not None:
+                named = {int(self.lobes.at(correction.point_ras))}
             if lobe not in named | before.changed_lobes(names):
                 kept.append(correction)
         return self.with_corrections(kept)
@@ -262,12 +303,14 @@ class Case:
         automatic = name_tree(self.tree, self.lobes, method=self.settings.naming, resected=resected)
         return self._changed_to(replace(self, automatic=automatic))
 
+    def with_vessels(self, found: FoundVessels | None) -> "Case":
+        """This case with other vessels, or with none, and with the borders that follow from that."""
+        return self._changed_to(replace(self, found_vessels=found, replay=self._replayed))
+
     def with_mask(self, kind: str, mask: Volume | None) -> "Case":
         """This case carrying a label map (up to 255, on any grid) of a kind that it does not make, or without it."""
         if kind in OWN_KINDS or not re.fullmatch("[a-z][a-z0-9]*", kind):
-            raise InputError(
-                f"A case cannot carry a mask named '{kind}'; use a name such as lesion or arteries."
-            )
+            raise InputError(f"A case cannot carry a mask named '{kind}'; use a name such as lesion.")
         carried = {name: other for name, other in self.carried.items() if name != kind}
         if mask is not None:
             carried[kind] = Volume(resample(mask, self.grid).array.astype(np.uint8, copy=False), self.grid)
@@ -276,7 +319,13 @@ class Case:
     def divided(self, lobes: Collection[int] = LOBES) -> "Case":
         """This case with the segments of `lobes` computed afresh from its names."""
         regions = self.scan.regions
-        fresh = {n: divide_lobe(self.naming, n, regions[n], self.settings) for n in regions if n in lobes}
+        fresh = {
+            n: divide_lobe(
+                self.naming, n, regions[n], self.settings, self.assembly and self.assembly.guides(n)
+            )
+            for n in regions
+            if n in lobes
+        }
         painted = {lobe: by for lobe, by in self.painted_lobes.items() if lobe not in lobes}
         return replace(
             self, divisions={**self.divisions, **fresh}, painted_lobes=painted, replay=self._replayed
@@ -288,12 +337,14 @@ class Case:
             other.tree is not self.tree
             or other.airways is not self.airways
             or other.settings != self.settings
+            or other.found_vessels is not self.found_vessels
         ):
             return set(LOBES)
         return (
             self.naming.names.changed_lobes(other.naming.names)
             | self.scan.changed_lobes(other.scan)
             | {SEGMENTS[label].lobe for label in self.resected ^ other.resected}
+            | self._lobes_with_other_vessels(other)
         )
 
     def territory(self, point_ras: Point) -> Volume:
@@ -322,6 +373,13 @@ class Case:
         ):
             start = Replay(self.automatic, (), self.automatic, ())
         return replayed(self.scan, start, self.corrections)
+
+    def _lobes_with_other_vessels(self, other: "Case") -> set[int]:
+        """Only a vessel's own correction counts: one of a bronchus may rename a twig across the fissure."""
+        if self.assembly is None or other.assembly is None:
+            return set()
+        lobes = self.scan.regions.keys() & other.scan.regions.keys()
+        return {lobe for lobe in lobes if self.assembly.state_of(lobe) != other.assembly.state_of(lobe)}
 
     def _changed_to(self, case: "Case") -> "Case":
         case = case.following(self.moves)

@@ -17,6 +17,7 @@ from lungseg.bronchi.corrections import (
     RenameSubsegment,
     Represent,
     Swap,
+    VesselCorrection,
     names_for,
 )
 from lungseg.bronchi.names import Names
@@ -77,6 +78,8 @@ def apply_correction(tree: Tree, names: Names, correction: Correction) -> list[B
     """
     if isinstance(correction, MoveFissure):
         return [correction]
+    if isinstance(correction, VesselCorrection):
+        return []
     allowed = names_for(type(correction))
     if any(vars(correction).get(key, next(iter(allowed))) not in allowed for key in ("label", "other")):
         raise InputError("That name cannot be given by this kind of correction; choose a segment.")

@@ -1,6 +1,6 @@
 """The bronchi that feed each part of a lobe or segment, in the form that dividing it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -33,6 +33,14 @@ class Feed:
     def principal_direction(self) -> np.ndarray:
         """The normalised sum of the vectors from the dividing node to the centreline, as published."""
         return unit((self.points_ras - self.origin_ras).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Guides:
+    """Centreline points within a lobe: of each segment's arteries, and of the veins that borders may lie on."""
+
+    arteries_ras: Mapping[int, np.ndarray]
+    veins_ras: np.ndarray
 
 
 def feed_of(label: int, tree: Tree, member: np.ndarray, lines: Sequence[np.ndarray] = ()) -> Feed:

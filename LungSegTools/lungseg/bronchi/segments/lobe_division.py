@@ -5,7 +5,7 @@ import numpy as np
 from lungseg.bronchi.names.expected import LEFT_HALVES
 from lungseg.bronchi.names.overview import Naming
 from lungseg.bronchi.names.shape_prior import usual_places
-from lungseg.bronchi.segments.feeds import Feed, feed_of
+from lungseg.bronchi.segments.feeds import Feed, Guides, feed_of
 from lungseg.bronchi.segments.territories import divide, divide_part
 from lungseg.bronchi.settings import Settings
 from lungseg.imaging.anatomy import LOBAR_OFFSET, segments_of
@@ -32,10 +32,12 @@ def segment_feeds(naming: Naming, lobe: int, region: Region) -> list[Feed]:
     return feeds
 
 
-def divide_lobe(naming: Naming, lobe: int, region: Region, settings: Settings) -> dict[str, np.ndarray]:
+def divide_lobe(
+    naming: Naming, lobe: int, region: Region, settings: Settings, guides: Guides | None = None
+) -> dict[str, np.ndarray]:
     """The label maps that `settings` asks for, by kind, within the region's box."""
     feeds = segment_feeds(naming, lobe, region)
-    segments = divide(region, feeds, settings, usual_places(region, [feed.label for feed in feeds]))
+    segments = divide(region, feeds, settings, usual_places(region, [feed.label for feed in feeds]), guides)
     maps = {"segments": segments}
     if settings.subsegments:
         maps["subsegments"] = _subdivided(

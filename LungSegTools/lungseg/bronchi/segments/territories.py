@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lungseg.bronchi.segments.feeds import Feed
+from lungseg.bronchi.segments.feeds import Feed, Guides
+from lungseg.bronchi.segments.vessel_guidance import follow_arteries, follow_veins
 from lungseg.bronchi.settings import Settings
 from lungseg.imaging import morphology
 from lungseg.imaging.region import LATTICE_MM, Region
@@ -32,7 +33,11 @@ def virtual_branch(region: Region, feed: Feed) -> np.ndarray:
 
 
 def divide(
-    region: Region, feeds: list[Feed], settings: Settings, prior: np.ndarray | None = None
+    region: Region,
+    feeds: list[Feed],
+    settings: Settings,
+    prior: np.ndarray | None = None,
+    guides: Guides | None = None,
 ) -> np.ndarray:
     """A feed's label for every voxel of the region, within its box.
 
@@ -40,7 +45,7 @@ def divide(
     """
     if len(feeds) == 1:
         return region.mask.array * np.uint8(feeds[0].label)
-    scores = lattice_scores(region, feeds, settings, prior)
+    scores = lattice_scores(region, feeds, settings, prior, guides)
     return winners(scores, region.lattice.grid, region.mask, [feed.label for feed in feeds])
 
 
@@ -54,7 +59,11 @@ def divide_part(lobe: Region, inside: np.ndarray, feeds: list[Feed], settings: S
 
 
 def lattice_scores(
-    region: Region, feeds: list[Feed], settings: Settings, prior: np.ndarray | None = None
+    region: Region,
+    feeds: list[Feed],
+    settings: Settings,
+    prior: np.ndarray | None = None,
+    guides: Guides | None = None,
 ) -> np.ndarray:
     """How strongly each feed claims each lattice point, shape (feed, z, y, x)."""
     if settings.boundaries == "grown" and settings.virtual_branch:
@@ -63,6 +72,9 @@ def lattice_scores(
         scores[[feed.is_line for feed in feeds]] += LINE_WEIGHT * np.log(np.mean(tips or 1))
         if prior is not None and _fits(region, feeds, prior):
             scores += PRIOR_WEIGHT * np.log(prior + PRIOR_FLOOR)
+        if guides is not None:
+            follow_arteries(region, feeds, guides, scores)
+            follow_veins(region, guides, scores)
         _give_up_islands(region, feeds, scores)
     else:
         lines = [

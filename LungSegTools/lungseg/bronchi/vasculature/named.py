@@ -9,7 +9,7 @@ from lungseg.bronchi.corrections import Point
 from lungseg.imaging.anatomy import TABLES, VEIN, VESSEL_KINDS
 from lungseg.trees.tree import Tree
 
-# The veins between two segments that have a letter of their own: by the segments, the owner and the letter.
+# The veins between two segments, by those segments: the one that each is named after, and its letter if it has just one.
 BORDER_VEINS = {
     (1, 2): (2, "a"),
     (1, 3): (1, "b"),
@@ -20,6 +20,8 @@ BORDER_VEINS = {
     (6, 10): (6, "c"),
     (8, 9): (8, "b"),
     (9, 10): (9, "b"),
+    (11, 12): (11, ""),
+    (12, 13): (12, ""),
     (13, 14): (13, "b"),
     (15, 16): (15, "b"),
     (15, 17): (15, "b"),
