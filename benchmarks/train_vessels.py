@@ -87,7 +87,7 @@ def main() -> None:
     with ProcessPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
         lessons = list(pool.map(partial(lesson, given.work), scans, scans.values()))
     device, random = choose_device("auto"), np.random.default_rng(0)
-    side, count = (112, 4) if device.type == "cuda" else (64, 3)
+    side, count = (96, 6) if device.type == "cuda" else (64, 3)
     sampling = Sampling((side,) * 3, VESSELS.spacing_mm, (-0.2, 0.2), tilt=0.3, thickest_mm=5.0, upright=0.75)
     examples, rounds = [example_of(one, device) for one in lessons], list(ROUNDS)
     # The more bronchi a scan shows, the better its labels.

@@ -13,19 +13,18 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from lungseg.arteries_veins.separation import pooled
+from lungseg.arteries_veins.pairing import pairing
+from lungseg.arteries_veins.separation import balanced, pooled
 from lungseg.bronchi.case import Case
 from lungseg.bronchi.vasculature.tracing import flow_from, hila_of, walls_between
 from lungseg.chest.curvature import principal_curvatures
 from lungseg.imaging import morphology
-from lungseg.imaging.anatomy import ARTERY, TRACHEA, VEIN
+from lungseg.imaging.anatomy import ARTERY, VEIN
 from lungseg.imaging.ct import AIR_HU
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Grid, Volume
-from lungseg.trees.beads import Beads, beads_of
+from lungseg.trees.beads import beads_of
 from lungseg.trees.flow import Flow
-from lungseg.trees.tree import Tree
-from lungseg.trees.vectors import unit
 
 # For each scan and slice: its height, and strokes that are a letter and then (R, A, radius) along a line.
 STROKES = json.loads((Path(__file__).parent / "hilum_strokes_model_labelled.json").read_text())
@@ -89,35 +88,6 @@ def tubes_in(hu: np.ndarray, lung: np.ndarray, slice_mm: float) -> tuple[np.ndar
     return solid | is_tube & is_upper_half & (lift > 70), lung & (lift > 60) & morphology.grown(is_tube)
 
 
-def pairing(beads: Beads, tree: Tree, bronchi: np.ndarray) -> np.ndarray:
-    """Evidence of artery: across each bronchus, the vessel that runs best along it is one, and its rivals are not."""
-    branches = [b for b in tree.branches if 0 < bronchi[b.id] < TRACHEA and len(b.points_ras) > 3]
-    finder, (best, other) = KDTree(beads.points_ras), np.zeros((2, len(beads.radii_mm)))
-    for branch in branches:
-        line, share = branch.points_ras, branch.length_mm / len(branch.points_ras) / 3
-        for point, axis in zip(
-            line, unit(ndimage.gaussian_filter1d(np.gradient(line, axis=0), 2, 0)), strict=True
-        ):
-            near = np.array(finder.query_ball_point(point, 20), int)
-            offsets, radii = beads.points_ras[near] - point, beads.radii_mm[near]
-            across = np.abs(offsets @ axis) < np.maximum(radii, 2.5)
-            near, offsets, radii = near[across], offsets[across], radii[across]
-            gap = np.linalg.norm(np.cross(offsets, axis), axis=1) - radii - branch.radius_mm
-            parallel = np.abs(beads.axes[near] @ axis)
-            fit = (
-                np.exp(-((gap - 1.5).clip(0) ** 2) / 8)
-                * parallel**4
-                * (radii / (branch.radius_mm + 0.2)).clip(0, 1) ** 3
-            )
-            if fit.max(initial=0) > 0.3:
-                best[near] += share * fit**3 / (fit**2).sum()
-                rivals = (1 - fit / fit.max()) * (radii / radii[fit.argmax()]).clip(0, 1.1) ** 6
-                other[near] += share * rivals / max(rivals.sum(), 0.5)
-    # A trace of evidence would still decide a side branch that has no other.
-    best, other = (best - 0.05).clip(0, 1), (other * (1 - 4 * best) - 0.1).clip(0, 1)
-    return best - other * best.sum() / other.sum()
-
-
 @dataclass(frozen=True)
 class Lesson:
     """One scan on an upright grid of 1 mm. `known` is where `vessel` and `atrium` can be trusted."""
@@ -136,18 +106,11 @@ class Lesson:
     def leanings(self, odds: np.ndarray | None = None) -> np.ndarray:
         """From 1 (artery) to -1 (vein) at each voxel. `odds` are an earlier network's log odds of artery."""
         beads = self.flow.beads
-        small = np.flatnonzero((beads.radii_mm > 0.9) & (beads.radii_mm < 3))
-        around = small[KDTree(beads.points_ras[small]).query(beads.points_ras, k=120)[1]]
-
-        def balanced(values: np.ndarray) -> np.ndarray:
-            """Arteries and veins alternate, so what is said of a whole region is no evidence."""
-            return values - values[around].mean(axis=1) * (3.5 - beads.radii_mm).clip(0, 0.9)
-
         evidence = self.evidence
         if odds is not None:
-            evidence = evidence + 0.4 * balanced(beads.mean(odds).clip(-3, 3)) * beads.radii_mm
+            evidence = evidence + 0.4 * balanced(beads, beads.mean(odds).clip(-3, 3)) * beads.radii_mm
         leanings = np.zeros(self.lung.shape, np.float32)
-        found = balanced(pooled(self.flow, evidence))
+        found = balanced(beads, pooled(self.flow, evidence))
         leanings.ravel()[beads.voxels] = np.tanh(4 * found * np.abs(found))[beads.owners]
         return np.select([self.stroked == ARTERY, self.stroked == VEIN], [1, -1], leanings) * self.vessel
 

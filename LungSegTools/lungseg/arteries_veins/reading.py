@@ -4,19 +4,21 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from lungseg.arteries_veins.separation import pooled
+from lungseg.arteries_veins.pairing import pairing
+from lungseg.arteries_veins.separation import balanced, pooled
 from lungseg.bronchi.vasculature.found import FoundVessels
-from lungseg.bronchi.vasculature.tracing import flow_from, parents_of, traced, walls_between
+from lungseg.bronchi.vasculature.tracing import flow_from, hila_of, parents_of, traced, walls_between
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import ARTERY, VEIN
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Grid, Volume
 from lungseg.trees.beads import Beads, beads_of
+from lungseg.trees.tree import Tree
 
 # Log odds from which the network's own border between an artery and a vein is believed.
 SURE = 0.5
-# What one unit of its log odds weighs in a vessel of 1 mm radius.
-EVIDENCE = 0.5
+# What one unit of its log odds weighs in a vessel of 1 mm radius, and what a bronchus beside it does.
+EVIDENCE, PAIRING = 0.5, 2.0
 # A shorter piece that joins nothing is a scar, a nodule or noise.
 LEAST_BEADS = 5
 # Wider vessels lie side by side, and the network's border between them is finer than that between their beads.
@@ -25,19 +27,25 @@ LEAST_ATRIUM_ML = 10
 
 
 def read_vessels(
-    vessel: Volume, odds: np.ndarray, atrium: np.ndarray, lung: np.ndarray, hila_ras: np.ndarray, grid: Grid
+    vessel: Volume,
+    odds: np.ndarray,
+    atrium: np.ndarray,
+    lung: np.ndarray,
+    airway: Tree,
+    bronchi: np.ndarray,
+    grid: Grid,
 ) -> FoundVessels | None:
     """The vessels on `grid`, or None if there are none. The arrays are on the cubic voxels of the mask `vessel`.
 
-    `odds` are the log odds of artery, and `atrium` is the left atrium.
+    `odds` are the log odds of artery, and `atrium` is the left atrium. `bronchi` are the labels of the `airway`.
     """
     mask = np.pad(morphology.connected_to(vessel.array, lung)[1:-1, 1:-1, 1:-1], 1)
     if not mask.any():
         return None
     sure = (odds > SURE) * np.uint8(ARTERY) + (odds < -SURE) * np.uint8(VEIN)
     beads = beads_of(vessel.like(mask), walls_between(sure * mask))
-    flow, seen = flow_from(beads, hila_ras), beads.mean(odds)
-    leanings = pooled(flow, EVIDENCE * seen * beads.radii_mm**2)
+    flow, seen = flow_from(beads, hila_of(airway, bronchi)), balanced(beads, beads.mean(odds))
+    leanings = pooled(flow, EVIDENCE * seen * beads.radii_mm**2 + PAIRING * pairing(beads, airway, bronchi))
     kinds = np.where(leanings > 0, ARTERY, VEIN)
     parents = parents_of(flow, kinds, _ostia(beads, kinds, vessel.like(atrium)))
     joined = np.flatnonzero(parents >= 0)
@@ -50,7 +58,9 @@ def read_vessels(
     # Agreement along a vessel is worth little where the network was unsure all along it.
     strength = np.abs(leanings) * np.tanh(np.abs(pooled_mean(seen, parents)))
     shift = np.where(
-        beads.radii_mm > WIDE_MM, np.where(seen * leanings > 0, 0, -2 * seen), 100 * np.sign(leanings)
+        beads.radii_mm > WIDE_MM,
+        -2 * beads.mean(odds) * (beads.mean(odds) * leanings < 0),
+        100 * np.sign(leanings),
     )
     signed = np.zeros(mask.shape, np.int8)
     signed.ravel()[beads.voxels] = (

@@ -23,6 +23,7 @@ from lungseg.bronchi.case.scan import Scan
 from lungseg.bronchi.case.vessel_packing import vessels_from_json, vessels_to_json
 from lungseg.bronchi.corrections import FORMAT_VERSION
 from lungseg.bronchi.names import Names
+from lungseg.bronchi.names.priors import Priors
 from lungseg.bronchi.names.segmental import Doubt
 from lungseg.bronchi.settings import Settings
 from lungseg.errors import InputError
@@ -215,6 +216,7 @@ def _described(case: Case) -> dict[str, Any]:
             ],
         },
         "automatic": {
+            **({"priors": automatic.priors.to_json()} if automatic.priors.lobes else {}),
             "labels": automatic.labels.tolist(),
             "rotation": automatic.rotation.tolist(),
             "extents": {str(lobe): extent.tolist() for lobe, extent in automatic.extents.items()},
@@ -273,6 +275,7 @@ def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case
             doubts,
             extents,
             resected,
+            priors=Priors.from_json(automatic.get("priors")),
         ),
         settings=Settings(**data["settings"]),
         corrections=corrections.from_json(data["corrections"]),

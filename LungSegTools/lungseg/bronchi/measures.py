@@ -1,16 +1,21 @@
 """Volume and density of each lung, lobe and segment, from the CT's own voxels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lungseg.bronchi.vasculature.calibre import vessel_figures
 from lungseg.imaging import anatomy
 from lungseg.imaging.anatomy import Structure
 from lungseg.imaging.hounsfield import LOWEST_HU, clipped_at
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
+
+if TYPE_CHECKING:
+    from lungseg.bronchi.case import Case
 
 LUNG_KINDS = ("lungs", "lobes", "segments", "segments20", "subsegments")
 EMPHYSEMA_HU = -950
@@ -38,6 +43,10 @@ class Measure:
     laa950_percent: float | None = None
     perc15_hu: int | None = None
     parenchyma_ml: float | None = None  # without airways, vessels and other solid tissue
+    artery_ml: float | None = None
+    vein_ml: float | None = None
+    small_vessel_percent: float | None = None  # of the two, in vessels under 5 mm² across
+    artery_bronchus_ratio: float | None = None  # of their diameters, at the segmental bronchi
 
 
 def label_volumes_ml(labels: Volume) -> np.ndarray:
@@ -53,9 +62,11 @@ def airways_in(masks: Mapping[str, Volume]) -> Volume | None:
     return masks.get("airways") or masks.get("bronchi")
 
 
-def measure(masks: Mapping[str, Volume], ct: Volume | None = None) -> list[Measure]:
+def measure(
+    masks: Mapping[str, Volume], ct: Volume | None = None, *, case: "Case | None" = None
+) -> list[Measure]:
     """A row for every lung, lobe and segment of the label maps given, for each finer part found, and for
-    the airways. The keys of `masks` are those of `anatomy.TABLES`."""
+    the airways. The keys of `masks` are those of `anatomy.TABLES`. A `case` adds the figures of its vessels."""
     rows = []
     airways = airways_in(masks)
     maps = {kind: masks[kind] for kind in LUNG_KINDS if kind in masks}
@@ -73,6 +84,13 @@ def measure(masks: Mapping[str, Volume], ct: Volume | None = None) -> list[Measu
                 else _density(histograms[kind][label, :_LUMEN_BIN], labels.grid.voxel_ml, floor_hu)
             )
             rows.append(Measure(kind, structure, float(volumes[label]), share, *density))
+    if case is not None and case.assembly and case.vessels:
+        figures = {
+            kind: vessel_figures(case.assembly, case.vessels, labels, kind) for kind, labels in maps.items()
+        }
+        rows = [
+            replace(row, **figures[row.kind][row.structure.label]) if row.volume_ml else row for row in rows
+        ]
     if airways is not None:
         volume_ml = float(np.count_nonzero(airways.array) * airways.grid.voxel_ml)
         rows.append(Measure("airways", anatomy.AIRWAYS[1], volume_ml))

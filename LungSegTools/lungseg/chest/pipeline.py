@@ -4,13 +4,13 @@ Each result carries the CT's warnings and its own in `warnings`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lungseg.arteries_veins.supplied import with_own_vessels
 from lungseg.bronchi.case import Case, Settings, build_case
-from lungseg.bronchi.case.doubts import border_doubts, doubts_in_words, size_doubts
+from lungseg.bronchi.case.doubts import FissureEvidence, border_doubts, doubts_in_words, size_doubts
 from lungseg.bronchi.case.scan import lungs_of
 from lungseg.bronchi.corrections import Correction
 from lungseg.bronchi.measures import label_volumes_ml
@@ -55,6 +55,7 @@ class Chest:
     airways: Volume
     models: dict[str, str]
     warnings: list[str]
+    fissures: dict[int, FissureEvidence] = field(default_factory=dict)
     # Named as in a case; None unless they were asked for.
     arteries: Volume | None = None
     veins: Volume | None = None
@@ -103,7 +104,14 @@ def segment_chest(
             warnings.append(
                 f"There are no arteries and veins, since those are named after the bronchi. {error}"
             )
-    return Chest(*found, _models_used(stages), warnings, masks.get("arteries"), masks.get("veins"))
+    return Chest(
+        *found,
+        _models_used(stages),
+        warnings,
+        stages.fissure_evidence,
+        masks.get("arteries"),
+        masks.get("veins"),
+    )
 
 
 def segment_case(
@@ -159,7 +167,9 @@ def _case_of(
         vessels=stages.vessels if vessels else None,
     )
     lacking = ["No arteries or veins were found."] if vessels and case.found_vessels is None else []
-    return replace(case, models=_models_used(stages), scan_warnings=(*case.scan_warnings, *lacking))
+    return replace(
+        case, models={**case.models, **_models_used(stages)}, scan_warnings=(*case.scan_warnings, *lacking)
+    )
 
 
 def _require_tree(stages: Stages) -> None:

@@ -33,7 +33,7 @@ from lungseg.imaging.fissure_table import RIGHT_HORIZONTAL
 from lungseg.imaging.mask_fit import check_fit
 from lungseg.imaging.resample import reoriented, resample, resample_smoothly, upright
 from lungseg.imaging.volume import Grid, Volume
-from lungseg.networks import registry
+from lungseg.networks import registry, taught
 from lungseg.trees.tree import Tree
 
 # Bronchi are looked for this near to a lung or to the central airway, which keeps out the gut.
@@ -58,6 +58,8 @@ class Models:
     def chosen(self, stage: str) -> str:
         """The name of the model that `stage` will use; raises `InputError` if there is no such model."""
         name = getattr(self, stage)
+        if (stage, name.lower()) == ("lobes", "auto") and (adopted := taught.in_use("lobes")):
+            return str(adopted)
         if stage != "lobes" or not name.lower().endswith(".safetensors"):
             return registry.choose(stage, name)
         if not Path(name).is_file():
@@ -161,7 +163,8 @@ class Stages:
         """For the lobes of any model, or the user's own."""
         return fissure_evidence(self.lobes, self._fissures)
 
-    def vessels(self, hila_ras: np.ndarray) -> FoundVessels | None:
+    def vessels(self, airway: Tree, bronchi: np.ndarray) -> FoundVessels | None:
+        """Given the airway tree and the label of each of its branches."""
         from lungseg.chest.voxel_networks import CODED_ATRIUM, CODED_VESSEL
 
         self._start("vessels", registry.BUILTIN)
@@ -170,7 +173,7 @@ class Stages:
         is_vessel = coded.array > 0
         odds = (coded.array - CODED_VESSEL) * is_vessel
         return read_vessels(
-            coded.like(is_vessel), odds, coded.array == CODED_ATRIUM, lung, hila_ras, self.ct.grid
+            coded.like(is_vessel), odds, coded.array == CODED_ATRIUM, lung, airway, bronchi, self.ct.grid
         )
 
     @property

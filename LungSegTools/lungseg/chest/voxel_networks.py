@@ -93,4 +93,4 @@ class VoxelNetwork:
 # Scans are rarely sharper than this between slices.
 AIRWAYS = VoxelNetwork("airways", (1.0, 0.75, 0.75), (32, 48, 64), (80, 96, 96), 8)
 FISSURES = VoxelNetwork("fissures", (1.25, 1.25, 1.25), (24, 48, 64), (96, 96, 96), 8)
-VESSELS = VoxelNetwork("vessels", (1.0, 1.0, 1.0), (24, 48, 72, 96), (176, 256, 160), 16, _coded_vessels)
+VESSELS = VoxelNetwork("vessels", (1.25, 1.25, 1.25), (24, 48, 72, 96), (144, 208, 128), 16, _coded_vessels)

@@ -18,6 +18,7 @@ from lungseg.cohort.summary import TABLE_FILE, Summary, summarise
 from lungseg.cohort.worker import Job, run_job
 from lungseg.files import check_writable
 from lungseg.files.locking import opened_folder
+from lungseg.networks import taught
 
 # The tables are rewritten as cases finish, but a cluster finishes them faster than a long table is written.
 _TABLE_INTERVAL_S, _TABLE_TIME_SHARE = 30, 0.02
@@ -51,6 +52,7 @@ def run_batch(
     # Settled once, so that every worker and every later run uses the same models.
     chosen = {stage: Models(**models or {}).chosen(stage) for stage in STAGES}
     options = {f"{stage} model": Path(name).name for stage, name in chosen.items()}
+    options["naming costs"] = taught.parts_in_use().get("names", "builtin")
     with opened_folder(output, create=True, wait=False):
         ledger = Ledger.open(output)
         ledger.require(options | {"subsegments": "on" if subsegments else "off"})

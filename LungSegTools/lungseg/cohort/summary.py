@@ -10,7 +10,7 @@ from lungseg.errors import InputError
 from lungseg.export.folder import MEASURES_FILE, VOLUMES_FILE
 from lungseg.export.rerun import take_in_edits
 from lungseg.export.review_state import trust
-from lungseg.export.volume_tables import FIGURES
+from lungseg.export.volume_tables import FIGURES, LUNG_FIGURES
 from lungseg.files import read_json
 from lungseg.files.locking import opened_folder
 from lungseg.imaging import anatomy
@@ -64,9 +64,9 @@ def _summary(folder: Path) -> Summary:
             warnings=case["warnings"],
             figures={
                 _column(row["structure"], figure): _number(row[figure])
-                for row in read_table(folder / MEASURES_FILE, ["structure", *FIGURES])
+                for row in read_table(folder / MEASURES_FILE, ["structure", *LUNG_FIGURES])
                 for figure in FIGURES
-                if row["structure"] and row[figure]
+                if row["structure"] and row.get(figure)
             },
         )
     except (OSError, ValueError, LookupError, TypeError, InputError):

@@ -14,7 +14,9 @@ from lungseg.export.plan_figures import plan_figures
 from lungseg.export.review_state import bronchus_remark, is_doubtful, review_summary
 from lungseg.export.sections import overview_sections
 from lungseg.export.surfaces import airway_surfaces, lung_surfaces
+from lungseg.export.vessel_figures import vessel_figures
 from lungseg.imaging import anatomy
+from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.volume import Volume
 
 if TYPE_CHECKING:
@@ -64,6 +66,11 @@ def render_report(
     galleries = [
         (f"{_TITLES[shown]} from outside", lung_surfaces(masks[shown], shown) if has_lungs else [], 4),
         (_TITLES[tree or "airways"], airway_surfaces(masks[tree], tree) if tree else [], 3),
+        (
+            "Arteries (blue), veins (red) and vessels of unsure kind (mauve)",
+            vessel_figures(case) if case else [],
+            3,
+        ),
         ("Sections", overview_sections(masks, shown, ct) if has_lungs or ct else [], 3),
     ]
     page = _templates().get_template("report.html")
@@ -86,6 +93,7 @@ def render_report(
             and None in (m.mean_hu, m.laa950_percent, m.perc15_hu, m.parenchyma_ml)
             for m in measures
         ),
+        has_vessels=any(m.artery_ml is not None for m in measures),
         has_names=case is not None,
         galleries=galleries,
     )
@@ -115,6 +123,12 @@ def _facts(
             "Airway tree",
             f"{len(tree.branches)} branches, {tree.length_mm:.0f} mm, {tree.generations} generations",
         )
+        if case.fissures:
+            seen = (
+                f"{FISSURES[n].name.removesuffix(' fissure')} {evidence.seen_share:.0%}"
+                for n, evidence in case.fissures.items()
+            )
+            yield "Fissures seen", "; ".join(seen)
         yield "Review", review_summary(case)
 
 

@@ -20,7 +20,7 @@ from lungseg.export.folder import (
     replacing_results,
     set_aside,
 )
-from lungseg.export.plan_file import planned_again, write_plan_files
+from lungseg.export.plan_file import among_kept, planned_again, write_plan_files
 from lungseg.export.report import render_report, with_plan
 from lungseg.export.source import Source, describe_source
 from lungseg.export.volume_tables import write_measures, write_segment_volumes
@@ -54,13 +54,13 @@ def write_results(
     with opened_folder(folder, create=True) as folder:
         earlier = earlier_results(folder, ct, case, replace_other=replace_other)
         origin = _origin(folder, earlier, ct, source, series)
-        if plan is None and earlier is Earlier.SAME_SCAN:
-            plan = planned_again(folder, case)
+        if earlier is Earlier.SAME_SCAN:
+            plan = planned_again(folder, case) if plan is None else among_kept(plan, folder, case)
         loses_density = ct is None and bool(origin and origin.probes)
         with replacing_results(folder, earlier, origin, is_poorer=loses_density) as staging:
             write_case(case, staging)
             masks = case.masks()
-            measures = measure(masks, ct)
+            measures = measure(masks, ct, case=case)
             if case.segments is not None:
                 write_segment_volumes(staging / VOLUMES_FILE, measures, case)
                 write_measures(staging / MEASURES_FILE, measures)
@@ -108,13 +108,14 @@ def write_chest_results(
 
 
 def write_plan(plan: Plan, case: Case, folder: Path | str, *, ct: Volume | None = None) -> None:
-    """Add `plan` to the results in `folder`, in place of any earlier plan. Those of another case are rewritten."""
+    """Add `plan` to the results in `folder`, in place of any for its lesion. Those of another case are rewritten."""
     with opened_folder(folder, create=True) as folder:
         report = folder / REPORT_FILE
         if not report.is_file() or edited_masks(folder, surely=True) or not is_saved_in(case, folder):
             write_results(case, folder, ct=ct, plan=plan)
             return
         earlier_results(folder, ct, case)
+        plan = among_kept(plan, folder, case)
         with staged_folder(folder) as staging:
             write_plan_files(plan, case, staging)
             page = with_plan(report.read_text(encoding="utf-8"), plan, ct)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
 
 # Each figure's column and its decimals.
-FIGURES = {
+LUNG_FIGURES = {
     "volume_ml": 2,
     "share_percent": 2,
     "parenchyma_ml": 2,
@@ -20,6 +20,8 @@ FIGURES = {
     "laa950_percent": 2,
     "perc15_hu": 0,
 }
+VESSEL_FIGURES = {"artery_ml": 2, "vein_ml": 2, "small_vessel_percent": 1, "artery_bronchus_ratio": 2}
+FIGURES = LUNG_FIGURES | VESSEL_FIGURES
 
 
 def _figures(measure: Measure) -> dict[str, float]:
@@ -55,5 +57,17 @@ def write_segment_volumes(path: Path, measures: Sequence[Measure], case: "Case")
             | _figures(measure)
         )
     write_table(
-        path, ["label", "segment", "name", "lobe", *FIGURES, "status", "confidence", "reviewed"], rows
+        path,
+        [
+            "label",
+            "segment",
+            "name",
+            "lobe",
+            *LUNG_FIGURES,
+            "status",
+            "confidence",
+            "reviewed",
+            *VESSEL_FIGURES,
+        ],
+        rows,
     )

@@ -16,7 +16,6 @@ from lungseg.bronchi.operated import has_lost_upper_lobe
 from lungseg.bronchi.posture import check_posture
 from lungseg.bronchi.settings import Settings
 from lungseg.bronchi.vasculature.found import FoundVessels
-from lungseg.bronchi.vasculature.tracing import hila_of
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import RUL, segments_of
 from lungseg.imaging.resample import resample
@@ -35,13 +34,14 @@ def build_case(
     tree: Tree | None = None,
     resected: Iterable[int] = (),
     fissures: Mapping[int, FissureEvidence] | None = None,
-    vessels: Callable[[np.ndarray], FoundVessels | None] | None = None,
+    vessels: Callable[[Tree, np.ndarray], FoundVessels | None] | None = None,
 ) -> Case:
     """Name the bronchi of an airway mask (any non-zero voxel) and, given lobes (1 to 5), derive the segments.
 
     Everything is on the grid of `airways`, unless that grid cuts off the lobes: then on theirs.
     `tree` saves tracing the centreline again, and says that `airways` has no islands.
-    `resected` are the labels of segments that an operation took out. `vessels` finds those, given the two hila.
+    `resected` are the labels of segments that an operation took out.
+    `vessels` finds the arteries and veins, given the tree and its labels.
     """
     settings = settings or Settings()
     if tree is None:
@@ -60,11 +60,11 @@ def build_case(
     case = Case(
         scan=scan,
         automatic=automatic,
-        found_vessels=vessels and vessels(hila_of(tree, automatic.labels)),
+        found_vessels=vessels and vessels(tree, automatic.labels),
         fissures=dict(fissures or {}),
         settings=settings,
         corrections=tuple(corrections),
-        models=dict(models or {}),
+        models=dict(models or {}) | ({"names": automatic.priors.name} if automatic.priors.lobes else {}),
         scan_warnings=tuple(warnings),
     )
     return case.following(()).divided()

@@ -31,7 +31,8 @@ def with_painted_vessels(case: Case, files: Mapping[str, Volume]) -> Case:
     others = tuple(c for c in case.corrections if not isinstance(c, VesselCorrection))
     fresh = with_vessel_masks(replace(case, corrections=others), files)
     found, named = fresh.found_vessels, fresh.vessels
-    assert found is not None and named is not None
+    assert found is not None
+    assert named is not None
     points, branches = found.tree.samples
     counts = np.zeros((len(found.kinds), len(SEGMENTS) + 1))
     for kind, name in VESSEL_KINDS.items():

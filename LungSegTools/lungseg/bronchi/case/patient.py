@@ -178,7 +178,7 @@ class Case:
             unused = any(isinstance(correction, VesselCorrection) for correction in self.corrections)
             return ["The corrections of vessels are kept, but this case has no vessels."] if unused else []
         edits = self.assembly.edits
-        return [*edits.skipped, *vessel_findings(self.vessels, edits.certainty, self.naming, self.reviewed)]
+        return [*edits.skipped, *vessel_findings(self.vessels, edits.is_sure, self.naming, self.reviewed)]
 
     @cached_property
     def volumes_ml(self) -> dict[int, float]:
@@ -300,7 +300,13 @@ class Case:
         """This case with these segments, and no others, known to have been taken out. They get no voxels."""
         resected = frozenset(labels)
         check_resected(resected, self.scan)
-        automatic = name_tree(self.tree, self.lobes, method=self.settings.naming, resected=resected)
+        automatic = name_tree(
+            self.tree,
+            self.lobes,
+            method=self.settings.naming,
+            resected=resected,
+            priors=self.automatic.priors,
+        )
         return self._changed_to(replace(self, automatic=automatic))
 
     def with_vessels(self, found: FoundVessels | None) -> "Case":

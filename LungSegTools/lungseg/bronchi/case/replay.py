@@ -188,7 +188,7 @@ def _name_again(tree: Tree, names: Names, lobe: int, *, keep: bool) -> None:
         if k in labels and member[v] and (keep or k in names.corrected)
     }
     named = name_segmental_bronchi(
-        tree, lobe, member, names.rotation, names.extents.get(lobe), required, names.resected
+        tree, lobe, member, names.rotation, names.extents.get(lobe), required, names.resected, names.priors
     )
     member[list(names.pinned)] = False
     names.labels[member] = named.labels[member]

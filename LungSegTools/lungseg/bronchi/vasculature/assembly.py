@@ -16,8 +16,8 @@ from lungseg.bronchi.vasculature.variants import variants_of
 from lungseg.imaging.anatomy import ARTERY, SEGMENTS, VEIN, segments_of
 from lungseg.imaging.region import Region
 
-# Vessels that are less surely of their kind than this do not move a border, nor do thinner veins.
-GUIDING_CERTAINTY, GUIDING_VEIN_MM = 0.7, 1.2
+# A vein of smaller radius does not move a border.
+GUIDING_VEIN_MM = 1.2
 # The confidence in a name that rests on no bronchus.
 WITHOUT_BRONCHUS = 0.5
 
@@ -41,8 +41,7 @@ class Assembly:
     def guides(self, lobe: int) -> Guides:
         """The centrelines within a lobe that bear on its borders."""
         edits, (points, branches) = self.edits, self.edits.tree.samples
-        is_sure = (edits.certainty >= GUIDING_CERTAINTY) | (edits.pinned > 0)
-        inside = self.regions[lobe].mask.at(points) & is_sure[branches]
+        inside = self.regions[lobe].mask.at(points) & edits.is_sure[branches]
         is_vein = (edits.kinds == VEIN) & (edits.tree.radii_mm >= GUIDING_VEIN_MM)
         return Guides(
             {label: points[inside & (self._arteries[0][branches] == label)] for label in segments_of(lobe)},

@@ -26,6 +26,8 @@ MAX_MISS_MM = 3.0
 JOINING_MM = 6.0
 # No single click changes more than this share of all vessels: a whole lung's arteries are a quarter.
 LARGEST_SHARE = 0.17
+# From this chance on, a vessel counts as surely of its kind.
+SURE = 0.7
 NO_VESSELS = "This case has no vessels to correct; segment its CT, or give masks of the arteries and veins."
 
 
@@ -41,6 +43,11 @@ class Edits:
     pinned: np.ndarray
     corrections: tuple[Correction, ...] = ()
     skipped: tuple[str, ...] = ()
+
+    @property
+    def is_sure(self) -> np.ndarray:
+        """Whether each branch is surely of its kind."""
+        return (self.certainty >= SURE) | (self.pinned > 0)
 
     @property
     def is_joined(self) -> np.ndarray:

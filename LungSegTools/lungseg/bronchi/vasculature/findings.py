@@ -3,7 +3,6 @@
 import numpy as np
 
 from lungseg.bronchi.names.overview import Naming
-from lungseg.bronchi.vasculature.assembly import GUIDING_CERTAINTY
 from lungseg.bronchi.vasculature.named import Vasculature
 from lungseg.imaging.anatomy import ARTERY, LOBES, SEGMENTS, VEIN, segments_of
 
@@ -22,7 +21,7 @@ def without_artery(vessels: Vasculature, bronchi: Naming) -> list[int]:
 
 
 def vessel_findings(
-    vessels: Vasculature, certainty: np.ndarray, bronchi: Naming, reviewed: frozenset[int]
+    vessels: Vasculature, is_sure: np.ndarray, bronchi: Naming, reviewed: frozenset[int]
 ) -> list[str]:
     found, tree, unsure = [], vessels.tree, []
     for label in sorted(set(bronchi.lobes) - reviewed):
@@ -30,7 +29,7 @@ def vessel_findings(
         seen_mm = lengths_mm * (tree.radii_mm >= SEEN_RADIUS_MM)
         least_mm = min(lengths_mm[vessels.kinds == kind].sum() for kind in (ARTERY, VEIN))
         is_lopsided = least_mm < LEAST_KIND_SHARE * lengths_mm.sum() and {ARTERY, VEIN} <= set(vessels.kinds)
-        if is_lopsided or seen_mm[certainty < GUIDING_CERTAINTY].sum() > MOST_UNSURE_SHARE * seen_mm.sum():
+        if is_lopsided or seen_mm[~is_sure].sum() > MOST_UNSURE_SHARE * seen_mm.sum():
             unsure.append(LOBES[label].key)
     if unsure:
         found.append(

@@ -9,7 +9,7 @@ from lungseg.bronchi.corrections import Point
 from lungseg.imaging.anatomy import TABLES, VEIN, VESSEL_KINDS
 from lungseg.trees.tree import Tree
 
-# The veins between two segments, by those segments: the one that each is named after, and its letter if it has just one.
+# For two segments, the one that the vein between them is named after, and its letter if there is just one.
 BORDER_VEINS = {
     (1, 2): (2, "a"),
     (1, 3): (1, "b"),

@@ -75,7 +75,7 @@ def _votes_in(
 def vein_votes(
     edits: Edits, regions: Mapping[int, Region], segments: Mapping[int, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each branch its votes, and how much of each segment lies around it. `segments` are within each region's box."""
+    """For each branch its votes, and how much of each segment lies around it. `segments` fill each region's box."""
     tree = edits.tree
     is_vein = edits.kinds[tree.samples[1]] == VEIN
     points, branches = (values[is_vein] for values in tree.samples)

@@ -1,6 +1,6 @@
 """A chest CT made from known anatomy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,18 @@ class Phantom(GrownTree):
     ct: Volume
     lungs: Volume
     nodule: Volume | None
+    tubes: Mapping[str, list[vessels.Vessel]]
+
+    def vessel_mask(self, kind: str) -> Volume:
+        """The "arteries" or the "veins" with their true names, as far as the voxels resolve them."""
+        grid = self.ct.grid
+        painter, labels = TubePainter(grid), np.zeros(grid.shape, np.uint8)
+        for start, end, radius_mm, label in self.tubes[kind]:
+            if radius_mm > 0.55 * np.median(grid.spacing_mm):
+                radius_mm = max(radius_mm, 0.7 * grid.spacing_mm.max())
+                box, distance = painter.distances(start, end, radius_mm)
+                labels[box][(distance <= radius_mm) & (labels[box] == 0)] = label
+        return Volume(labels * ~self.airways.array, grid)
 
 
 def make_phantom(
@@ -57,7 +69,8 @@ def make_phantom(
 
     image = _tissues(thorax, grid)
     painter = TubePainter(grid)
-    for start, end, radius_mm in vessels.arteries(airway) + vessels.veins(airway, thorax.hila):
+    tubes = {"arteries": vessels.arteries(airway, thorax.hila), "veins": vessels.veins(airway, thorax.hila)}
+    for start, end, radius_mm, _ in tubes["arteries"] + tubes["veins"]:
         if radius_mm > 0.3 * grid.spacing_mm.min():
             painter.blend(image, start, end, radius_mm, BLOOD_HU)
     painter.blend_threads(image, vessels.arterioles(airway, rng), vessels.ARTERIOLE_RADIUS_MM, BLOOD_HU)
@@ -77,7 +90,7 @@ def make_phantom(
         painter.blend(image, start, end, radius_mm, AIR_HU)
 
     ct = Volume(_scanned(image, grid, noise_hu, rng), grid)
-    return Phantom(**vars(truth), ct=ct, lungs=ct.like(sides[truth.lobes.array]), nodule=nodule)
+    return Phantom(**vars(truth), ct=ct, lungs=ct.like(sides[truth.lobes.array]), nodule=nodule, tubes=tubes)
 
 
 def _tissues(thorax: Thorax, grid: Grid) -> np.ndarray:
