@@ -41,7 +41,7 @@ def test_the_phantom_gives_its_own_anatomy(result, phantom):
     assert mean_dice(result.lobes, phantom.lobes, LOBES) > 0.94
     assert mean_dice(result.segments, phantom.segments, SEGMENTS) > 0.78
     assert dice(result.airways.array, phantom.airways.array) > 0.8
-    assert result.models == dict.fromkeys(["lungs", "lobes", "airways"], "builtin")
+    assert result.models == dict.fromkeys(["lungs", "lobes", "airways", "vessels"], "builtin")
 
 
 def test_the_command_gives_the_same_segments_for_flipped_and_permuted_axes(

@@ -138,8 +138,8 @@ def bronchi(
     if arteries or veins:
         case = with_own_vessels(
             case,
-            arteries and read_vessel_mask(arteries, "arteries"),
-            veins and read_vessel_mask(veins, "veins"),
+            read_vessel_mask(arteries, "arteries") if arteries else None,
+            read_vessel_mask(veins, "veins") if veins else None,
         )
     _print_case(write_rerun(case, output, corrections=fixes), output)
 

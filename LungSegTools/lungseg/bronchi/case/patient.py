@@ -107,9 +107,8 @@ class Case:
 
     @cached_property
     def vessels(self) -> Vasculature | None:
-        return self.assembly and self.assembly.named(
-            {n: maps["segments"] for n, maps in self.divisions.items()}
-        )
+        segments = {n: maps["segments"] for n, maps in self.divisions.items()}
+        return self.assembly.named(segments) if self.assembly else None
 
     @cached_property
     def assembly(self) -> Assembly | None:
@@ -327,7 +326,7 @@ class Case:
         regions = self.scan.regions
         fresh = {
             n: divide_lobe(
-                self.naming, n, regions[n], self.settings, self.assembly and self.assembly.guides(n)
+                self.naming, n, regions[n], self.settings, self.assembly.guides(n) if self.assembly else None
             )
             for n in regions
             if n in lobes
