@@ -41,6 +41,10 @@ def test_the_phantom_gives_its_own_anatomy(result, phantom):
     assert mean_dice(result.lobes, phantom.lobes, LOBES) > 0.94
     assert mean_dice(result.segments, phantom.segments, SEGMENTS) > 0.78
     assert dice(result.airways.array, phantom.airways.array) > 0.8
+    arteries = phantom.vessel_mask("arteries").array * (phantom.lungs.array > 0) > 0
+    assert np.mean(result.masks()["arteries"].array[arteries] > 0) > 2 * np.mean(
+        result.masks()["veins"].array[arteries] > 0
+    )
     assert result.models == dict.fromkeys(["lungs", "lobes", "airways", "vessels"], "builtin")
 
 
@@ -55,12 +59,12 @@ def test_the_command_gives_the_same_segments_for_flipped_and_permuted_axes(
     outcome = lungseg("segments", tmp_path / "thorax é.nrrd", "-o", tmp_path / "out", "--subsegments")
     assert outcome.code == 0
     assert "Airways: built-in method" in outcome.err
-    for kind in ("lungs", "lobes", "bronchi", "segments", "subsegments"):
+    for kind in ("lungs", "lobes", "bronchi", "segments", "subsegments", "arteries", "veins"):
         assert read_volume(tmp_path / f"out/{kind}.seg.nrrd").grid.matches(stored.grid)
     with (tmp_path / "out/volumes.csv").open(encoding="utf-8-sig") as file:
         volumes = {int(row["label"]): float(row["volume_ml"]) for row in csv.DictReader(file)}
     assert volumes == pytest.approx(result.volumes_ml, rel=0.02)
-    assert json.loads((tmp_path / "out/case.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "out/case.json").read_text())["format_version"] == 3
 
 
 def test_touching_lungs_are_parted_and_keep_a_nodule_but_not_the_trachea():
@@ -123,7 +127,7 @@ def test_scans_that_cannot_give_segments_are_refused(phantom):
 
 
 def test_supplied_masks_replace_their_stages(phantom, case):
-    supplied = segment_case(phantom.ct, lobes=phantom.lobes, airways=phantom.airways)
+    supplied = segment_case(phantom.ct, lobes=phantom.lobes, airways=phantom.airways, vessels=False)
     assert np.array_equal(supplied.segments.array, case.segments.array)
     assert np.array_equal(supplied.lobes.array, phantom.lobes.array)
     assert set(supplied.models.values()) == {"supplied"}
@@ -216,6 +220,7 @@ def test_a_real_scan_gives_its_reference_lobes_and_18_segments(shared_data):
     assert mean_dice(case.lobes, read_volume(shared_data / "ct/lidc-0009-lobes.nii.gz"), LOBES) > 0.95
     assert {bronchus.status for bronchus in case.naming.segments.values()} == {"found"}
     assert min(case.volumes_ml.values()) > 50
+    assert set(SEGMENTS) <= set(np.unique(case.masks()["arteries"].array))
 
 
 def test_a_thick_series_still_gives_lobes(shared_data):
