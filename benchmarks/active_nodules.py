@@ -1,8 +1,9 @@
-"""Accuracy, calibration and independence of the crop, for a nodule classifier on LIDC's nodules.
+"""Accuracy, calibration, refusals and independence of the click, for a nodule classifier on LIDC's nodules.
 
-    python benchmarks/active_nodules.py ../shared/data [--network cnn --seeds 1 --folds 1 --epochs 40]
+    python benchmarks/active_nodules.py ../shared/data [--network cnn --seeds 1] [--variant NAME]...
 
-Folds are by patient. The model gets each crop and its middle; masks serve only to re-cut the crops.
+Folds are by patient. The model gets each crop and its middle; masks serve only to re-cut the crops. Measures and
+limits were chosen on the patients with odd numbers, so variants are tried on the others.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from lungseg.active.case_table import read_cases
 from lungseg.active.classifier import UNLABELLED, Classifier, Pool, fold_of
 from lungseg.active.em import em_step
 from lungseg.active.inputs import network_row, read_image
+from lungseg.active.nodules import Nodule, find_nodule
 from lungseg.active.settings import LIDC_CHARACTERISTICS, Kind, Network, Settings
 from lungseg.active.simulation import deal_folds
 from lungseg.imaging.io import read_volume
@@ -58,21 +60,16 @@ def variants(data: Path) -> dict[str, Variant]:
             point,
         )
 
-    def beside(point: np.ndarray, distance_mm: float) -> np.ndarray:
-        angle = random.uniform(0, 2 * np.pi)
-        return point + distance_mm * np.array([np.cos(angle), np.sin(angle), 0])
+    def off(crop: Volume, _: Volume, point: np.ndarray) -> tuple[Volume, np.ndarray]:
+        """In any direction that stays in the crop."""
+        directions = random.normal(size=(100, 3))
+        points = point + 2 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        return crop, points[crop.like(np.ones(crop.grid.shape, bool)).at(points).argmax()]
 
     return {
-        "as given": lambda crop, _, point: (crop, point),
-        "padded with air": lambda crop, _, point: (
-            padded(crop, lambda g: np.full(g.shape, -1000, "i2")),
-            point,
-        ),
+        "clicked 2 mm off": off,
         "set into a real scan": lambda crop, _, point: (padded(crop, real_surroundings), point),
         "re-cut, 4 mm margin": recut(4),
-        "re-cut, 2 mm margin": recut(2),
-        "point 1.5 mm aside": lambda crop, _, point: (crop, beside(point, 1.5)),
-        "point 1 mm higher": lambda crop, _, point: (crop, point + np.array([0, 0, 1])),
     }
 
 
@@ -115,6 +112,12 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean([abs(risk[members].mean() - truth[members].mean()) for members in bins]))
 
 
+def measured(ct: Volume, point_ras: np.ndarray, network: Network) -> tuple[np.ndarray, bool]:
+    """The row, and whether the nodule was turned away. The paper's networks get the crop's middle, as there."""
+    found = find_nodule(ct, point_ras) if network == Network.MEASURES else Nodule(point_ras)
+    return network_row(ct, found.centre_ras, Kind.NODULE, network), bool(found.refusal)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -122,21 +125,25 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--folds", type=int, default=5)
     parser.add_argument("--epochs", type=int, help="instead of the network's own number")
+    parser.add_argument("--variant", action="append", default=[], help="such as 'clicked 2 mm off'")
     options = parser.parse_args()
 
     cases = read_cases(options.data / "nodules/nodules.csv")
     settings = Settings(network=options.network)
     labels = np.array([settings.classes.index(case.label) if case.label else UNLABELLED for case in cases])
     patients = np.array([case.patient_key for case in cases])
-    ways = variants(options.data)
-    listed: dict[str, list[np.ndarray]] = {name: [] for name in ways}
-    for case in cases:
-        crop, mask = read_image(case.source.image), read_volume(case.source.mask or "")
+    unseen = np.array([int(patient[-4:]) % 2 == 0 for patient in patients])
+    ways = {name: variants(options.data)[name] for name in options.variant}
+    listed: dict[str, list[tuple[np.ndarray, bool]]] = {name: [] for name in ("as given", *ways)}
+    for case, is_unseen in zip(cases, unseen, strict=True):
+        crop = read_image(case.source.image)
         point = crop.grid.to_ras((np.array(crop.grid.shape) - 1) / 2)
+        listed["as given"].append(plain := measured(crop, point, options.network))
         for name, way in ways.items():
-            shown = way(crop, mask, point) if case.label else (crop, point)
-            listed[name].append(network_row(*shown, Kind.NODULE, options.network))
-    rows = {name: np.array(values) for name, values in listed.items()}
+            shown = case.label and is_unseen and way(crop, read_volume(case.source.mask or ""), point)
+            listed[name].append(measured(*shown, options.network) if shown else plain)
+    rows = {name: np.array([row for row, _ in values]) for name, values in listed.items()}
+    refused = {name: np.array([no for _, no in values]) for name, values in listed.items()}
 
     images = cross_validate(settings, rows, labels, patients, options)
     given = images["as given"]
@@ -151,25 +158,28 @@ def main() -> None:
         models["image and characteristics"] = cross_validate(rated, both, labels, patients, options)[
             "as given"
         ]
+        models["image, those that get a score"] = np.where(refused["as given"][:, None], np.nan, given)
 
-    # The default model was designed on the patients with odd numbers only.
-    unseen = np.array([int(patient[-4:]) % 2 == 0 for patient in patients])
-    groups = {"all": np.ones_like(unseen), "even patients": unseen, "odd patients": ~unseen}
-    for group, among in groups.items():
+    for group, among in {"all": np.ones_like(unseen), "even patients": unseen}.items():
         print(
-            f"{group}: {np.count_nonzero(among & ~np.isnan(given[0, :, 0]))} nodules tested by the first seed"
+            f"{group}: {np.count_nonzero(among & ~np.isnan(given[0, :, 0]))} nodules tested by the first seed; "
+            f"{refused['as given'][among].sum()} of {among.sum()} turned away"
         )
         for name, probabilities in models.items():
-            print(f"  {name:28} AUC {mean_auc(probabilities, labels, patients, among)}")
+            print(f"  {name:30} AUC {mean_auc(probabilities, labels, patients, among)}")
     print(f"expected calibration error {calibration_error(given, labels):.3f}")
-    print("variant, AUC, change in probability (median, mean, 95th percentile), share of guesses that change")
-    for name, probabilities in images.items():
-        tested = ~np.isnan(given[..., 0])
-        after, before = probabilities[..., 1][tested], given[..., 1][tested]
+    print(
+        "variant, turned away, AUC, change in probability (mean, 95th percentile), share of guesses that change"
+    )
+    for name in ways:
+        tried = unseen & (labels != UNLABELLED)
+        tested = ~np.isnan(given[..., 0]) & tried & ~refused[name] & ~refused["as given"]
+        after, before = images[name][..., 1][tested], given[..., 1][tested]
         change = np.abs(after - before)
         print(
-            f"  {name:22} {mean_auc(probabilities, labels, patients, groups['all'])}  {np.median(change):.4f} "
-            f"{change.mean():.4f} {np.percentile(change, 95):.4f}  {np.mean((after > 0.5) != (before > 0.5)):.1%}"
+            f"  {name:22} {refused[name][tried].sum()} of {tried.sum()} (as given {refused['as given'][tried].sum()})  "
+            f"{mean_auc(images[name], labels, patients, unseen)}  {change.mean():.4f} "
+            f"{np.percentile(change, 95):.4f}  {np.mean((after > 0.5) != (before > 0.5)):.1%}"
         )
 
 

@@ -39,6 +39,8 @@ class ActiveLabelingLogic(Logic):
         self.on_return: Callable[[str, bool], None] = self.take_back
         self.chests = ChestReview(lambda name, done: self.on_return(name, done))
         self.set_aside: list[str] = []
+        # The size of the nodule in view, or why it seems to be none.
+        self.description = ""
         self._shown: Case | None = None
         self._visited: list[str] = []
         self._revealed: set[str] = set()
@@ -109,24 +111,21 @@ class ActiveLabelingLogic(Logic):
 
     def show(self, name: str) -> Case:
         """Claim a case, finished or not, and show it."""
-        from lungseg.active.inputs import centre_of
-
         study, case = self.opened(), self.annotator.claim(name)
         source = study.source(case)
         if not case.kind.is_classified:
             self._lend(case, source)
             return case
         try:
-            ct = self.images.get(source.image)
-            point_ras = centre_of(source, ct)
+            ct, found = self.images.get(source)
         except (InputError, OSError) as error:
             study.set_aside(case, str(error))
             self.put_down()
             raise UnreadableCaseError(f"{case.name} is set aside: {error}") from error
         if self._shown is None or self._shown.name != case.name:
             self._leave()
-        self.viewer.show(case.name, ct, point_ras.tolist(), is_nodule=case.kind == Kind.NODULE)
-        self._shown = case
+        self.viewer.show(case.name, ct, found.centre_ras.tolist(), is_nodule=case.kind == Kind.NODULE)
+        self._shown, self.description = case, found.description if case.kind == Kind.NODULE else ""
         self._read_ahead(case)
         return case
 
@@ -269,4 +268,4 @@ class ActiveLabelingLogic(Logic):
         study = self.opened()
         for name in [name for name in self.annotator.upcoming(2) if name != shown.name][:1]:
             if (source := study.source(study.case(name))).kind.is_classified:
-                self.images.read_ahead(source.image)
+                self.images.read_ahead(source)

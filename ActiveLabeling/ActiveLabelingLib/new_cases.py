@@ -1,6 +1,7 @@
 """The parts of the panel that create a study and add cases to it."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -158,18 +159,33 @@ class NewCases:
         self._actions.ensure_readers()
         self._logic.put_down()
         views.show_volume(scan, lung_window=True)
-        prompt = "Click the middle of the nodule, in the axial slice where it is widest."
+        prompt = "Click the nodule."
         self._panel.pick(self._ui.addPointButton, prompt, self._add_point)
 
     def _add_point(self, points: list[Point]) -> None:
-        from lungseg.active.intake import add_point
+        from lungseg.active.intake import NoNoduleError, add_point
         from LungSegToolsLib.results import source_of
 
-        scan = self._ui.scanSelector.currentNode()
-        ct = nodes.read_volume(scan, copy=False)
+        scan, study, patient = (
+            self._ui.scanSelector.currentNode(),
+            self._logic.opened(),
+            self._ui.patientEdit.text,
+        )
+        add = partial(
+            add_point,
+            study,
+            nodes.read_volume(scan, copy=False),
+            points[0],
+            patient=patient,
+            scan=source_of(scan),
+        )
         with self._telling():
-            case = add_point(
-                self._logic.opened(), ct, points[0], patient=self._ui.patientEdit.text, scan=source_of(scan)
-            )
+            try:
+                case = add()
+            except NoNoduleError as error:
+                question = f"{error.refusal}\n\nAdd it anyway? The model will give it no score."
+                if not slicer.util.confirmYesNoDisplay(question, "LungSegTools"):
+                    raise InputError(f"{error.refusal} Nothing was added.") from error
+                case = add(anyway=True)
         where = "the test cases, where its patient is" if case.is_test else "the queue"
-        self._panel.say(f"Added {case.name} to {where}.")
+        self._panel.say(f"Added {case.name} to {where}. {case.remark or ''}".strip())

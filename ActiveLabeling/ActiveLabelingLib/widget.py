@@ -148,7 +148,8 @@ class ActiveLabelingWidget(Panel):
             self._commented = case and case.id
             ui.commentEdit.clear()
         own = case and logic.annotator.own_reading(case)
-        details = [case.remark] if case and case.remark else []
+        about = case and (logic.description if case.kind.is_classified else case.remark)
+        details = [about] if about else []
         if case and case.dispute:
             duty = "Your label is final." if self._adjudicates(case) else "It waits for adjudication."
             details.append(f"Read as {', '.join(map(str, case.dispute))}. {duty}")

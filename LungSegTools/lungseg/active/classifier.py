@@ -59,11 +59,15 @@ def fold_of(patients: Sequence[str]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Pool:
-    """Cases to learn from: their rows, their class indices or UNLABELLED, and their patients' folds."""
+    """Cases to learn from: their rows, their class indices or UNLABELLED, and their patients' folds.
+
+    Only those that `may_guess` marks can get a pseudo-label.
+    """
 
     rows: np.ndarray
     labels: np.ndarray
     folds: np.ndarray
+    may_guess: np.ndarray | bool = True
 
 
 @dataclass(frozen=True)

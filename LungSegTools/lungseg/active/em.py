@@ -45,6 +45,7 @@ def em_step(
         pseudo_labels = expectation(
             classifier.score(pool.rows).probabilities if known is None else known, pool.labels
         )
+        pseudo_labels = np.where(pool.may_guess, pseudo_labels, UNLABELLED)
     classifier.fit(pool, pseudo_labels, minutes=minutes)
     scores = classifier.score(pool.rows)
     threshold = entropy_threshold(scores.probabilities, pool.labels)

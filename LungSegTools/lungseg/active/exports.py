@@ -43,12 +43,12 @@ _GAIN_COLUMNS = ("since_labels", "auc", "low", "high")
 
 
 def prediction_columns(settings: Settings) -> list[str]:
-    return ["case", *(f"p_{name}" for name in settings.classes), "entropy"]
+    return ["case", *(f"p_{name}" for name in settings.classes), "entropy", "reason"]
 
 
 def score_cells(settings: Settings, probabilities: Sequence[float], entropy: float) -> dict[str, float]:
     values = (round(value, 6) for value in (*probabilities, entropy))
-    return dict(zip(prediction_columns(settings)[1:], values, strict=True))
+    return dict(zip(prediction_columns(settings)[1:-1], values, strict=True))
 
 
 def export_study(study: Study, folder: Path | str) -> list[str]:
@@ -70,8 +70,10 @@ def export_study(study: Study, folder: Path | str) -> list[str]:
         readers = [asdict(work) for work in workloads(study)]
     predictions = [
         {"case": case.name, **score_cells(settings, list(case.probabilities.values()), case.entropy)}
-        for case in cases
         if case.probabilities and case.entropy is not None
+        else {"case": case.name, "reason": case.remark}
+        for case in cases
+        if case.probabilities or (case.remark and case.kind.is_classified)
     ]
     disputes = [{"case": case.name} | asdict(reading) for case in cases for reading in case.dispute]
     figures = [_round_cells(done) for done in rounds]

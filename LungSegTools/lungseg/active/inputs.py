@@ -11,6 +11,7 @@ from scipy import ndimage
 from lungseg import progress
 from lungseg.active.image_kinds import MAX_CROP_MM
 from lungseg.active.measures import MEASURE_COUNT, measure_nodule
+from lungseg.active.nodules import Nodule, find_nodule
 from lungseg.active.records import Source
 from lungseg.active.settings import Kind, Network
 from lungseg.errors import InputError
@@ -20,8 +21,9 @@ from lungseg.imaging.masks import read_mask
 from lungseg.imaging.resample import reoriented
 from lungseg.imaging.volume import Grid, Volume
 
-# Raise it when a row's meaning changes: cached rows are then rebuilt, and older models refused.
-INPUT_VERSION = 1
+# Raise it when a row's meaning changes: cached rows are then rebuilt. Version 2 measures from the nodule's own
+# middle and not from the click, which the models of version 1 take as well.
+INPUT_VERSION = 2
 # The paper's sizes, as (superior, anterior, right). It takes nodules at whatever spacing the scan has; this
 # is a typical one.
 IMAGE_SHAPES = {Kind.NODULE: (16, 32, 32), Kind.SCAN: (20, 50, 50)}
@@ -86,6 +88,14 @@ def centre_of(source: Source, ct: Volume) -> np.ndarray:
             f"{source.image.name} is a whole scan; give the nodule's point or mask, or use the kind 'scan'."
         )
     return ct.grid.to_ras((np.array(ct.grid.shape) - 1) / 2)
+
+
+def locate(source: Source, ct: Volume) -> Nodule:
+    """What a case is about. Of a whole scan, that is just its middle."""
+    point_ras = centre_of(source, ct)
+    if source.kind != Kind.NODULE:
+        return Nodule(point_ras)
+    return find_nodule(ct, point_ras, is_vouched_for=source.point_ras is None and source.mask is not None)
 
 
 def cut_around(ct: Volume, point_ras: Sequence[float]) -> Volume:

@@ -8,12 +8,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lungseg import progress
 from lungseg.active.annotator import Annotator
 from lungseg.active.case_table import label_in, number, read_rows
 from lungseg.active.database import FILE_NAME, Database, now
 from lungseg.active.inputs import cut_around, in_hounsfield, missing
 from lungseg.active.locations import source_to_json
+from lungseg.active.nodules import find_nodule
 from lungseg.active.patients import aliases_of, dicom_identity, link_earlier_cases, place_patients, salt_of
 from lungseg.active.records import Case, NewCase, Source
 from lungseg.active.schema import IMPORTED, UNRANKED
@@ -28,6 +31,14 @@ from lungseg.imaging.volume import Volume
 _PAIRS = (("benign", "malignant"), ("0", "1"), ("negative", "positive"), ("no", "yes"), ("false", "true"))
 # Among this many labels, one that occurs once is more likely a remark than a class.
 _STRAY_AMONG = 20
+
+
+class NoNoduleError(InputError):
+    def __init__(self, refusal: str) -> None:
+        super().__init__(
+            f"{refusal.removesuffix('.')}; give the middle of the nodule, or add it with --anyway."
+        )
+        self.refusal = refusal
 
 
 def infer_classes(cases: Iterable[NewCase]) -> tuple[str, ...]:
@@ -165,10 +176,12 @@ def add_point(
     patient: str = "",
     name: str = "",
     scan: Path | None = None,
+    anyway: bool = False,
 ) -> Case:
     """Add the nodule at a point. The study keeps its own cut of the scan, so the scan need not be a file.
 
-    If it is, `scan` is its path, and a DICOM PatientID there joins this case to the patient's others.
+    If it is, `scan` is its path, and a DICOM PatientID there joins this case to the patient's others. Raises
+    `NoNoduleError` for a point that is no nodule, unless it is to be added `anyway`; it then gets no score.
     """
     identity = scan and dicom_identity(scan, salt_of(study))
     if not (patient := patient.strip() or (f"P-{identity[-8:]}" if identity else "")):
@@ -176,6 +189,8 @@ def add_point(
             "Name the patient, so that their nodules are never split between training and testing."
         )
     cut = cut_around(in_hounsfield(ct), point_ras)
+    if (refusal := find_nodule(cut, np.array(point_ras, float)).refusal) and not anyway:
+        raise NoNoduleError(refusal)
     for warning in cut.warnings:
         progress.note(warning)
     taken = {row[0] for row in study.database.run("SELECT key FROM cases")}
@@ -189,6 +204,7 @@ def add_point(
     except InputError:
         path.unlink()
         raise
+    study.database.run("UPDATE cases SET remark = ? WHERE key = ?", refusal or None, name.casefold())
     return study.case(name)
 
 

@@ -17,7 +17,10 @@ from lungseg.errors import InputError
 def predict_cases(
     study: Study, cases: Sequence[NewCase], *, device: str = "auto", scheduler: str | None = None
 ) -> list[dict[str, Any]]:
-    """Each case's name, `p_<class>` for each class and `entropy`; only the name if it cannot be read."""
+    """Each case's name, `p_<class>` for each class and `entropy`.
+
+    One that cannot be read, or is no nodule, has a `reason` in their place.
+    """
     check_characteristics(cases, study.settings)
     results: list[dict[str, Any]] = [{"case": case.name} for case in cases]
     for kind in Kind:
@@ -32,5 +35,8 @@ def predict_cases(
         for kept, shares, entropy in zip(
             rows.kept, probabilities, normalised_entropy(probabilities), strict=True
         ):
-            results[indices[kept]] |= score_cells(study.settings, shares.tolist(), float(entropy))
+            if kept not in rows.refusals:
+                results[indices[kept]] |= score_cells(classifier.settings, shares.tolist(), float(entropy))
+        for index, reason in (rows.problems | rows.refusals).items():
+            results[indices[index]]["reason"] = reason
     return results

@@ -1,7 +1,7 @@
 """A round: learn from the labels so far, score every case and put the queue in a new order."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from sqlite3 import Connection
 
@@ -14,7 +14,7 @@ from lungseg.active.em import can_train, em_step
 from lungseg.active.metrics import gain, performance
 from lungseg.active.patients import link_earlier_cases
 from lungseg.active.records import Gain, Round
-from lungseg.active.rows import Rows, build_rows, locked_cache
+from lungseg.active.rows import build_rows, locked_cache
 from lungseg.active.settings import Kind
 from lungseg.active.study import Member, Ranking, Study
 from lungseg.active.uncertainty import normalised_entropy
@@ -78,20 +78,36 @@ def _rank_kind(
         return rank_chests(study, members, done)
     members.sort(key=lambda member: member.is_test or member.is_unsettled)
     rows = build_rows(members, kind, study.settings, cache=cache, scheduler=options.scheduler)
-    ranking = _rank(study, [members[index] for index in rows.kept], rows, done, options)
-    return replace(ranking, problems={members[index].id: text for index, text in rows.problems.items()})
+    refusals = {members[index].id: text for index, text in rows.refusals.items()}
+    ranking = _rank(study, [members[index] for index in rows.kept], rows.values, refusals, done, options)
+    # What is no nodule gets no score. A reader may know better, so it stays, at the end of the queue.
+    return replace(
+        ranking,
+        order=[*(n for n in ranking.order if n not in refusals), *refusals],
+        entropy={n: entropy for n, entropy in ranking.entropy.items() if n not in refusals},
+        remarks=refusals,
+        problems={members[index].id: text for index, text in rows.problems.items()},
+    )
 
 
-def _rank(study: Study, members: Sequence[Member], rows: Rows, done: Round, options: RoundOptions) -> Ranking:
-    settings, values = study.settings, rows.values
+def _rank(
+    study: Study,
+    members: Sequence[Member],
+    values: np.ndarray,
+    refused: Container[int],
+    done: Round,
+    options: RoundOptions,
+) -> Ranking:
+    settings = study.settings
     ids = np.array([member.id for member in members])
     labels = np.array([settings.classes.index(m.label) if m.label else UNLABELLED for m in members])
     patients = np.array([member.patient_key for member in members])
     # The members that can be learnt from come first. The rest are cut off before anything is learnt or ranked.
     size = sum(not member.is_test and not member.is_unsettled for member in members)
-    pool = Pool(values[:size], labels[:size], fold_of(patients[:size].tolist()))
-    waiting = np.flatnonzero(pool.labels == UNLABELLED)
-    done = replace(done, labels=size - len(waiting), cases=size)
+    is_nodule = np.array([member.id not in refused for member in members[:size]], bool)
+    pool = Pool(values[:size], labels[:size], fold_of(patients[:size].tolist()), is_nodule)
+    waiting = np.flatnonzero((pool.labels == UNLABELLED) & is_nodule)
+    done = replace(done, labels=int(np.count_nonzero(pool.labels != UNLABELLED)), cases=size)
     random = np.random.default_rng([settings.seed, done.number])
     if not can_train(pool.labels):
         order = cold_start(pool.rows, waiting, batch_size=settings.batch_size, random=random)

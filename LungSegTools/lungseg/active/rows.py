@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from lungseg import progress
-from lungseg.active.inputs import INPUT_VERSION, centre_of, network_row, read_image, row_width
+from lungseg.active.inputs import INPUT_VERSION, locate, network_row, read_image, row_width
 from lungseg.active.intake import characteristics_of
 from lungseg.active.records import NewCase, Source
 from lungseg.active.settings import Kind, Network, Settings
@@ -33,11 +33,15 @@ class RoundRunningError(InputError):
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of the cases whose indices are `kept`, and why each of the others could not be read."""
+    """The rows of the cases whose indices are `kept`, and why each of the others could not be read.
+
+    `refusals` says of some that were kept why they are no nodule.
+    """
 
     values: np.ndarray
     kept: list[int]
     problems: dict[int, str]
+    refusals: dict[int, str]
 
 
 @contextmanager
@@ -47,7 +51,9 @@ def locked_cache(folder: Path) -> Iterator[sqlite3.Connection]:
         try:
             cache.executescript(
                 """PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;
-                CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, row BLOB NOT NULL); COMMIT;"""
+                DROP TABLE IF EXISTS rows;
+                CREATE TABLE IF NOT EXISTS measured (key BLOB PRIMARY KEY, row BLOB NOT NULL, refusal TEXT NOT NULL);
+                COMMIT;"""
             )
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
@@ -75,11 +81,14 @@ def build_rows(
         shape = len(cases), width + len(settings.characteristics)
         values = np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
     keys = [_key(case.source, network) for case in cases]
+    refusals = {}
     by_image: dict[Path, dict[int, Source]] = defaultdict(dict)
     for index, (case, key) in enumerate(zip(cases, keys, strict=True)):
         values[index, width:] = characteristics_of(case.name, case.columns, settings)
-        if cache and (stored := cache.execute("SELECT row FROM rows WHERE key = ?", [key]).fetchone()):
-            values[index, :width] = np.frombuffer(stored[0], "<f4")
+        if cache and (
+            stored := cache.execute("SELECT row, refusal FROM measured WHERE key = ?", [key]).fetchone()
+        ):
+            values[index, :width], refusals[index] = np.frombuffer(stored[0], "<f4"), stored[1]
         else:
             by_image[case.source.image][index] = case.source
     problems = {}
@@ -90,10 +99,11 @@ def build_rows(
             if isinstance(result, str):
                 problems[index] = result
                 continue
-            values[index, :width] = result
+            values[index, :width], refusals[index] = result
             if cache:
                 cache.execute(
-                    "REPLACE INTO rows VALUES (?, ?)", [keys[index], result.astype("<f4").tobytes()]
+                    "REPLACE INTO measured VALUES (?, ?, ?)",
+                    [keys[index], result[0].astype("<f4").tobytes(), result[1]],
                 )
         if cache and (count % _SAVE_EVERY == 0 or count == len(groups)):
             cache.commit()
@@ -106,7 +116,7 @@ def build_rows(
     kept = [index for index in range(len(cases)) if index not in problems]
     for place, index in enumerate(kept):
         values[place] = values[index]
-    return Rows(values[: len(kept)], kept, problems)
+    return Rows(values[: len(kept)], kept, problems, {index: why for index, why in refusals.items() if why})
 
 
 def _key(source: Source, network: Network) -> bytes:
@@ -120,16 +130,17 @@ def _key(source: Source, network: Network) -> bytes:
     return hashlib.sha256(repr(facts).encode()).digest()[:16]
 
 
-def _rows_of_image(sources: dict[int, Source], network: Network) -> dict[int, np.ndarray | str]:
-    """For each case of one image, its row or what is wrong with it."""
+def _rows_of_image(sources: dict[int, Source], network: Network) -> dict[int, tuple[np.ndarray, str] | str]:
+    """For each case of one image, its row and refusal, or what is wrong with it."""
     try:
         ct = read_image(next(iter(sources.values())).image)
     except (InputError, OSError) as error:
         return dict.fromkeys(sources, str(error))
-    results: dict[int, np.ndarray | str] = {}
+    results: dict[int, tuple[np.ndarray, str] | str] = {}
     for index, source in sources.items():
         try:
-            results[index] = network_row(ct, centre_of(source, ct), source.kind, network)
+            found = locate(source, ct)
+            results[index] = network_row(ct, found.centre_ras, source.kind, network), found.refusal
         except (InputError, OSError) as error:
             results[index] = str(error)
     return results

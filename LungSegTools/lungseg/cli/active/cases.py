@@ -132,6 +132,9 @@ def add_point(
     patient: Annotated[str, typer.Option(help="The patient's code; else one is made from DICOM's ID.")] = "",
     case: Annotated[str, typer.Option(help="The case's name; else the patient's and a number.")] = "",
     series: Annotated[str | None, typer.Option(help="The DICOM series, by number or UID.")] = None,
+    anyway: Annotated[
+        bool, typer.Option("--anyway", help="Add it even if it seems to be no nodule.")
+    ] = False,
 ) -> None:
     """Add the nodule at a point of a scan."""
     from lungseg.active import intake
@@ -139,7 +142,9 @@ def add_point(
 
     with open_study(study) as opened:
         volume = read_ct(ct, series=series)
-        print_cases([intake.add_point(opened, volume, ras, patient=patient, name=case, scan=ct)])
+        print_cases(
+            [intake.add_point(opened, volume, ras, patient=patient, name=case, scan=ct, anyway=anyway)]
+        )
 
 
 @app.command("add-cohort")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from lungseg import progress
 from lungseg.active import summaries
 from lungseg.active.settings import (
     Kind,
@@ -114,6 +115,8 @@ def predict(
 
         rows = predict_cases(opened, listed, device=device, scheduler=scheduler)
         write_table(output, prediction_columns(opened.settings), rows)
+    for row in [row for row in rows if row.get("reason", "").startswith("No nodule")][:20]:
+        progress.note(f"{row['case']} gets no score. {row['reason']}")
     print(f"Predicted {sum('entropy' in row for row in rows):,} of {len(rows):,} cases in {output}.")
 
 
