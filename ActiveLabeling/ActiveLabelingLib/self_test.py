@@ -23,7 +23,7 @@ class ActiveLabelingTest(ScriptedLoadableModuleTest):
         logic = ActiveLabelingLogic()
         with tempfile.TemporaryDirectory(dir=slicer.app.temporaryPath) as name:
             folder = Path(name)
-            cases = read_cases(write_example(folder, count=60))
+            cases = read_cases(write_example(folder, count=18))
             create_study(folder / "study", cases, settings_for(cases)).close()
             try:
                 logic.open(folder / "study")

@@ -7,8 +7,9 @@ from lungseg.active.annotator import Annotator
 from lungseg.active.case_table import read_cases
 from lungseg.active.example import make_nodule
 from lungseg.active.intake import create_study
-from lungseg.active.rounds import run_round
-from lungseg.active.settings import Settings
+from lungseg.active.records import Round
+from lungseg.active.settings import Kind, Settings
+from lungseg.active.study import Ranking
 
 
 def open_panel(app, folder):
@@ -33,7 +34,9 @@ def test_a_round_runs_on_the_chosen_device(app, study):
 
 
 def test_the_guess_is_hidden_until_asked_for_or_answered(app, study):
-    run_round(study)
+    ids = [case.id for case in study.cases()]
+    guesses = {"entropy": dict.fromkeys(ids, 0.9), "probabilities": dict.fromkeys(ids, (0.3, 0.7))}
+    study.record(Ranking(Round(1, Kind.NODULE, 16, study.last_label()), ids, ids, **guesses))
     panel = open_panel(app, study.folder)
     app.type("N")
     assert "guess" not in all_text(panel)
@@ -77,6 +80,7 @@ def test_a_case_is_shown_centred_and_windowed_and_never_labelled_unseen(app, stu
 
     panel = open_panel(app, study.folder)
     app.type("N")
+    assert " mm axially" in panel.ui.detailsLabel.text
     picture = app.view("Red").picture()
     assert picture[200, 200].min() > 200 > 100 > picture[200, 270].max()
     views.show_volume(nodes.add_volume(make_nodule(20), "another"))
@@ -162,6 +166,10 @@ def test_a_click_in_a_transformed_scan_adds_that_nodule(app, tmp_path):
     app.press(panel.ui.addPointButton)
     app.click("Red", shift[:3, 3])
     assert panel.status.text == "Added P7-1 to the queue."
+    app.answers.append(False)
+    app.press(panel.ui.addPointButton)
+    app.click("Red", shift[:3, 3] + [14, 0, 0])
+    assert ("No nodule" in panel.status.text, panel.logic.study.counts().cases) == (True, 1)
     source = panel.logic.study.source(panel.logic.study.case("P7-1"))
     assert source.point_ras == pytest.approx(shift[:3, 3], abs=0.5)
     assert read_image(source.image).at(source.point_ras) > -100
@@ -181,7 +189,8 @@ def test_a_scene_remembers_its_study_but_holds_no_case(app, study, example, tmp_
     assert not slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
 
 
-def test_a_round_outlives_the_scene_and_starts_again_after_it_was_stopped(app, study):
+def test_a_round_outlives_the_scene_and_starts_again_after_it_was_stopped(app, measured_study):
+    study = measured_study
     panel = open_panel(app, study.folder)
     app.type("N")
     for how, rounds in (("cancel", 0), ("kill", 0), ("close", 1)):

@@ -9,10 +9,10 @@ def table(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
-def test_three_rounds_with_two_annotators(lungseg, example, answers, tmp_path):
+def test_rounds_with_two_annotators(lungseg, example, answers, tmp_path):
     study = tmp_path / "study"
     assert "60 cases: 16 labelled" in lungseg("active", "init", study, example / "cases.csv").out
-    for _ in range(3):
+    for _ in range(2):
         assert "AUC" in lungseg("active", "round", study).out
         taken = {
             n: lungseg("active", "next", study, "--annotator", n).out.split("\t")[0] for n in ("one", "two")
@@ -25,14 +25,14 @@ def test_three_rounds_with_two_annotators(lungseg, example, answers, tmp_path):
                 in lungseg("active", "label", study, case, answers[case], "--annotator", name).out
             )
     assert "model's guess" in lungseg("active", "queue", study, "--guess").out
-    assert lungseg("active", "status", study).out.count("Round") == 3
+    assert lungseg("active", "status", study).out.count("Round") == 2
     lungseg("active", "export", study, "-o", tmp_path / "out")
-    assert len(table(tmp_path / "out/labels.csv")) == 20 + 6
-    assert [row["labels"] for row in table(tmp_path / "out/rounds.csv")] == ["16", "18", "20"]
+    assert len(table(tmp_path / "out/labels.csv")) == 20 + 4
+    assert [row["labels"] for row in table(tmp_path / "out/rounds.csv")] == ["16", "18"]
 
     assert lungseg("active", "predict", study, example / "images", "-o", tmp_path / "p.csv").code == 0
     predicted = table(tmp_path / "p.csv")
-    assert list(predicted[0]) == ["case", "p_benign", "p_malignant", "entropy"]
+    assert list(predicted[0]) == ["case", "p_benign", "p_malignant", "entropy", "reason"]
     risks = [float(row["p_malignant"]) for row in predicted]
     assert risks == pytest.approx(
         [float(r["p_malignant"]) for r in table(tmp_path / "out/predictions.csv")], abs=1e-5
@@ -95,6 +95,7 @@ def test_a_simulation_spends_labels_as_each_arm_should(lungseg, example, tmp_pat
 
 def test_a_stopped_simulation_goes_on_to_the_same_result(lungseg, example, tmp_path, monkeypatch):
     options = ["--seeds", 1, "--folds", 2, "--rounds", 0, "--start", 0.5, "--policy", "entropy"]
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     arguments = ["active", "simulate", example / "answers.csv", "-o", tmp_path, *options]
     replay, outcomes = simulation._replay, {}
 

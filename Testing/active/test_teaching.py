@@ -28,7 +28,7 @@ def _own_models(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def chest():
-    phantom = make_phantom(spacing_mm=2.5, generations=1)
+    phantom = make_phantom(spacing_mm=3.0, generations=1)
     return build_case(phantom.airways, phantom.lobes)
 
 

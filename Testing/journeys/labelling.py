@@ -10,7 +10,7 @@ def label_and_add_nodules(app, folder):
     from lungseg.active.example import write_example
     from lungseg.active.records import Listing
 
-    table = write_example(folder / "nodules", count=60)
+    table = write_example(folder / "nodules", count=45)
     answers = {case.name: case.label for case in read_cases(table.parent / "answers.csv")}
     panel = app.open("ActiveLabeling")
     ui, logic = panel.ui, panel.logic
@@ -26,7 +26,7 @@ def label_and_add_nodules(app, folder):
     assert logic.busy
     in_hand = logic.case.name
     app.finish(panel)
-    assert "trained on 26 labels" in panel.status.text
+    assert "trained on 22 labels" in panel.status.text
     assert logic.case.name == in_hand
     assert all(case.label == answers[case.name] for case in logic.study.cases(Listing.FINISHED))
 

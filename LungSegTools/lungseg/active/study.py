@@ -212,6 +212,7 @@ class Study:
         with self.database.transaction():
             self.database.run_many("UPDATE sources SET json = ? WHERE case_id = ?", changes)
             self.database.run_many("UPDATE cases SET problem = NULL WHERE id = ?", [c[1:] for c in changes])
+            self.database.run_many("REPLACE INTO unlinked VALUES (?)", [c[1:] for c in changes])
         return len(changes)
 
     def rounds(self, kind: Kind | None = None) -> list[Round]:

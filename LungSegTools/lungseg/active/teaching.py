@@ -119,7 +119,8 @@ def _try_lobes(
     before, after = [], []
     for case, lobes, ct in _with_cts(held_out, "Comparing the lobe models"):
         for errors, model in ((before, str(taught.in_use("lobes") or "auto")), (after, str(file))):
-            stages = Stages(ct, Models(lobes=model, device=device), None, case.airways, case.resected or None)
+            models = Models(lobes=model, device=device)
+            stages = Stages(ct, models, supplied_airways=case.airways, resected=case.resected or None)
             with progress.listening(None):
                 errors.append(lobe_error(stages.lobes, lobes))
     return Trial("lobes", len(training), before, after)
