@@ -1,11 +1,13 @@
 """What lies at a point: a nodule, with a middle that does not depend on where it was clicked, or something else."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
+from lungseg.active.measures import EDGE_LEVELS
+from lungseg.active.outline import axial_plane, find_outline, smoothed
 from lungseg.bronchi.lesion import Lesion, NoLesion, outline_lesion
 from lungseg.bronchi.lesion.rays import find_star
 from lungseg.bronchi.lesion.sampling import box_around
@@ -14,6 +16,8 @@ from lungseg.imaging.volume import Volume
 
 # Twice the largest nodule. What is outlined as longer is a mass, or the heart or a hilum.
 MAX_DIAMETER_MM = 60.0
+_CLICK_ERROR_MM = 2.0
+_STRAYED = "The outline seems to take in something beside the nodule, so its size is unsure."
 _CAVITY_REACH_MM = 25.0
 # Even a thin wall is denser than the first, and the cavity is given the second.
 _WALL_HU, _CAVITY_HU = -650, -100
@@ -48,7 +52,22 @@ def find_nodule(ct: Volume, point_ras: np.ndarray, *, is_vouched_for: bool = Fal
             f"what lies there is over {MAX_DIAMETER_MM:g} mm across, a mass or the mediastinum",
         )
     refusal = f"No nodule at this point: {reason}." if reason and not is_vouched_for else ""
-    return Nodule(_middle(ct, lesion) if lesion else point_ras, lesion, refusal)
+    if lesion is None:
+        return Nodule(point_ras, None, refusal)
+    if _has_strayed(ct, point_ras, middle_ras := _middle(ct, lesion)):
+        return Nodule(point_ras, replace(lesion, doubts=(*lesion.doubts, _STRAYED)), refusal)
+    return Nodule(middle_ras, lesion, refusal)
+
+
+def _has_strayed(ct: Volume, point_ras: np.ndarray, middle_ras: np.ndarray) -> bool:
+    """Whether the outline has taken in a neighbour, so that its middle is not that of what the click's slice shows."""
+    right, anterior, superior = middle_ras - point_ras
+    if np.linalg.norm([right, anterior, superior]) <= _CLICK_ERROR_MM:
+        return False
+    seen = find_outline(smoothed(axial_plane(ct, point_ras)), EDGE_LEVELS[1])
+    radius_mm = np.sqrt(np.mean(seen.radii_mm**2))
+    aside_mm = np.linalg.norm(seen.centre_mm - [anterior, right])
+    return bool(aside_mm > radius_mm / 2 + _CLICK_ERROR_MM or abs(superior) > radius_mm + _CLICK_ERROR_MM)
 
 
 def _middle(ct: Volume, lesion: Lesion) -> np.ndarray:

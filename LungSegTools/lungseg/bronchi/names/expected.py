@@ -23,8 +23,6 @@ class Name:
     # The directions in which its territory lies, seen from the hub of all the names; else `heading`.
     territory: tuple[Vector, ...] = ()
     missing_cost: float = 5.0
-    # What a second stem of this name costs, as a share of the usual.
-    extra_stem_cost: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from lungseg.bronchi.names.branch_labels import Names
-from lungseg.bronchi.names.expected import Name, Vector, mirror
+from lungseg.bronchi.names.expected import Name, mirror
 from lungseg.bronchi.names.matching import aligned
 from lungseg.bronchi.names.priors import LobePrior, Priors
 from lungseg.bronchi.names.segmental import name_segmental_bronchi
@@ -24,8 +24,6 @@ PRIOR_WEIGHTS = (10.0, 3.0, 1.0, 0.3)
 WORTHWHILE_SHARE = 0.01
 # How far the log odds of a segment's place may stray from the built-in ones that count as one patient.
 PLANE_SPREAD = 3.0
-# A second stem that this share of the patients have is no longer a variant, and its place is learnt.
-USUAL_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -116,32 +114,15 @@ def _fitted(lobe: int, seen: Sequence[_Seen], weight: float) -> LobePrior:
 
 def _fitted_name(name: Name, whole_share: float, seen: Sequence[_Seen], weight: float) -> Name:
     headings, shares = [weight * unit(np.array(name.heading))], [weight * np.log(name.share)]
-    extra_bearings = []
     for one in seen:
         supply, tree = one.supply, one.supply.tree
         if stems := [stem for stem in tree.stems(one.labels == name.label) if supply.share[stem]]:
-            main, *extra = sorted(stems, key=supply.share.__getitem__, reverse=True)
+            main = max(stems, key=supply.share.__getitem__)
             headings.append(unit(supply.centre_ras[main] - tree.starts_ras[main]) @ one.frame)
-            shares.append(np.log(whole_share * supply.share[main]))
-            extra_bearings += [
-                unit(supply.centre_ras[stem] - supply.hub_ras) @ one.frame for stem in extra[:1]
-            ]
-    name = replace(
-        name,
-        heading=_mean_direction(headings),
-        share=round(float(np.exp(sum(shares) / (weight + len(shares) - 1))), 2),
-    )
-    if len(extra_bearings) < USUAL_SHARE * (weight + len(seen)):
-        return name
-    territory = name.heading, _mean_direction(extra_bearings)
-    return replace(
-        name, territory=territory, extra_stem_cost=round(weight / (weight + len(extra_bearings)), 2)
-    )
-
-
-def _mean_direction(vectors: Sequence[np.ndarray]) -> Vector:
-    x, y, z = unit(np.sum(vectors, axis=0)).round(3).tolist()
-    return x, y, z
+            shares.append(np.log(whole_share * supply.share[stems].sum()))
+    x, y, z = unit(np.sum(headings, axis=0)).round(3).tolist()
+    share = float(np.exp(sum(shares) / (weight + len(shares) - 1)))
+    return replace(name, heading=(x, y, z), share=round(share, 2))
 
 
 def _common_stems(one: _Seen, labels: Sequence[int]) -> set[tuple[int, ...]]:

@@ -107,8 +107,9 @@ def costs_of(
         if len(chosen) > 1:
             undivided = common[bits] + UNDIVIDED_SHARE * (missing[chosen].sum() - missing[chosen].max())
             main[:, bits] += np.where(is_stub & (common[bits] < USUAL_STEM_COST), undivided, np.inf)
-    per_share = ACCESSORY_COST_PER_SHARE * np.array([name.extra_stem_cost for name in names])
-    accessory = territory + ACCESSORY_COST + per_share * size[:, None] / np.maximum(shares, 1 / count)
+    accessory = (
+        territory + ACCESSORY_COST + ACCESSORY_COST_PER_SHARE * size[:, None] / np.maximum(shares, 1 / count)
+    )
     # Branches that are left out, such as removed ones, take no name of their own and cost nothing.
     main[supply.share == 0], accessory[supply.share == 0] = np.inf, 0.0
     common_by_branch = np.minimum(tree.lengths_mm / TRUE_STEM_MM, 1)[:, None] * common

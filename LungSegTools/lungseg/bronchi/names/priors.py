@@ -87,7 +87,6 @@ def _lobe_from_json(lobe: int, entry: Mapping[str, Any]) -> LobePrior:
             float(name["share"]),
             tuple(numbers(vector, 3) for vector in name["territory"]),
             float(name["missing_cost"]),
-            float(name["extra_stem_cost"]),
         )
         for name in entry["names"]
     )
