@@ -7,22 +7,20 @@ from lungseg.active import inputs
 from lungseg.active.case_table import read_cases
 from lungseg.active.example import write_example
 from lungseg.active.intake import create_study
-from lungseg.active.nodules import find_nodule
+from lungseg.active.nodules import Nodule, find_nodule
 from lungseg.active.rows import build_rows, locked_cache
 from lungseg.active.settings import Kind, Network, Settings
 
-_OUTLINED = {}
 
-
-def _outlined_once(ct, point_ras, **options):
-    key = ct.array.tobytes(), ct.grid.index_to_ras.tobytes(), point_ras.tobytes(), *options.values()
-    return _OUTLINED.get(key) or _OUTLINED.setdefault(key, find_nodule(ct, point_ras, **options))
+def _known_middle(ct, point_ras, **options):
+    """A generated nodule lies at the origin, which spares outlining it."""
+    return Nodule(point_ras) if abs(point_ras).max() < 1e-3 else find_nodule(ct, point_ras, **options)
 
 
 @pytest.fixture(autouse=True)
 def _quickly(request, monkeypatch):
-    """Each generated nodule is outlined once, and learnt in a few steps. Panels train in a child process."""
-    monkeypatch.setattr(inputs, "find_nodule", _outlined_once)
+    """Generated nodules are learnt in a few steps. Panels train in a child process."""
+    monkeypatch.setattr(inputs, "find_nodule", _known_middle)
     if "app" not in request.fixturenames:
         from lungseg.active.classifier import RECIPES
 

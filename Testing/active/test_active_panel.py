@@ -73,11 +73,12 @@ def test_skip_back_undo_and_reopen(app, study):
     assert study.case(second).label == "benign"
 
 
-def test_a_case_is_shown_centred_and_windowed_and_never_labelled_unseen(app, study):
+def test_a_case_is_shown_centred_and_windowed_and_never_labelled_unseen(app, study, monkeypatch):
     import slicer
 
     from lungseg.extension import nodes, views
 
+    monkeypatch.undo()
     panel = open_panel(app, study.folder)
     app.type("N")
     assert " mm axially" in panel.ui.detailsLabel.text
