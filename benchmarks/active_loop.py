@@ -34,7 +34,8 @@ from lungseg.chest.learning.lobe_examples import examples_of
 from lungseg.chest.learning.lobes import fine_tune_lobes
 from lungseg.chest.lobe_network import SHIPPED_WEIGHTS
 from lungseg.chest.lobes import builtin_lobe_fields, lobes_from_fields
-from lungseg.imaging.anatomy import LOBES, RML, RUL, SEGMENTS
+from lungseg.imaging.anatomy import LLL, LOBES, RLL, RML, RUL, SEGMENTS
+from lungseg.imaging.morphology import grown
 from lungseg.imaging.resample import upright
 from lungseg.imaging.volume import Volume
 from lungseg.networks.training import Budget
@@ -177,33 +178,44 @@ def with_higher_middle_lobe(lobes: Volume) -> Volume:
     return lobes.like(labels)
 
 
+def oblique_fissures(lobes: Volume) -> Volume:
+    """What a CT shows whose horizontal fissure cannot be seen."""
+    is_lower = np.isin(lobes.array, (RLL, LLL))
+    return lobes.like((grown(is_lower) & ~is_lower & (lobes.array > 0)).astype(np.float32) * 0.8)
+
+
 def lobes(patients: Sequence[Patient], unseen: int = 12) -> None:
     usable = [(tree, mask) for name, tree, mask in patients if mask and name not in {MISALIGNED, *WITH_CT}]
     chosen = [usable[n] for n in np.random.default_rng(0).permutation(len(usable))[: CORRECTED + unseen]]
     chosen = [(tree, with_higher_middle_lobe(upright(mask, 3.0))) for tree, mask in chosen]
     held = range(CORRECTED)[HELD_OUT]
 
-    def errors(weights: Path, among: Sequence[int]) -> list[float]:
-        found = []
+    def errors(weights: Path, among: Sequence[int]) -> np.ndarray:
+        """The share of the lung in the wrong lobe, and the middle lobe's volume against the reader's."""
+        rows = []
         for tree, truth in (chosen[n] for n in among):
-            fields = builtin_lobe_fields(None, lungs := lungs_of(truth), tree, weights=weights)
-            found.append(lobe_error(lobes_from_fields(fields, lungs), truth))
-        return found
+            fields = builtin_lobe_fields(
+                oblique_fissures(truth), lungs := lungs_of(truth), tree, weights=weights
+            )
+            found = lobes_from_fields(fields, lungs)
+            rows.append(
+                [lobe_error(found, truth), (found.array == RML).sum() / (truth.array == RML).sum() - 1]
+            )
+        return np.transpose(rows)
 
     with tempfile.TemporaryDirectory() as folder:
         model, start = Path(folder, "taught.safetensors"), time.process_time()
         training = [chosen[n] for n in range(CORRECTED) if n not in held]
-        blank = [mask.like(np.zeros(mask.grid.shape, np.float32)) for _, mask in training]
         examples = [
-            e
-            for (tree, mask), seen in zip(training, blank, strict=True)
-            for e in examples_of(mask, tree, seen)
+            lung for tree, mask in training for lung in examples_of(mask, tree, oblique_fissures(mask))
         ]
         fine_tune_lobes(examples, model, Budget(LOBE_STEPS), patients=len(training))
         print(f"Trained in {time.process_time() - start:.0f} CPU s")
         for title, among in (("Held out", held), ("Other patients", range(CORRECTED, len(chosen)))):
+            (before, too_large), (after, still) = errors(SHIPPED_WEIGHTS, among), errors(model, among)
+            print(f"{title}. {Trial('lobes', len(training), before.tolist(), after.tolist())}")
             print(
-                f"{title}. {Trial('lobes', len(training), errors(SHIPPED_WEIGHTS, among), errors(model, among))}"
+                f"  The middle lobe's volume is off by {too_large.mean():+.0%} before and {still.mean():+.0%} after."
             )
 
 

@@ -1,6 +1,6 @@
 """What the paper's whole-scan classifier can learn from thirty scans.
 
-    python benchmarks/active_scans.py ../shared/data RESULTS SCANS... [--network resnet34] [--minutes M]
+    python benchmarks/active_scans.py ../shared/data RESULTS SCANS... [--network resnet34] [--steps N]
 
 RESULTS is what yardstick.py wrote for the scans in the folders SCANS. The classifier is tested on the patients set
 aside. It tells scans with a nodule or mass from those without, by the model-labelled notes in scans.csv; and, as a
@@ -11,6 +11,7 @@ import argparse
 import csv
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,10 @@ def with_ball(row: np.ndarray, grid: Grid, centre_ras: np.ndarray, diameter_mm: 
 def trained(options: argparse.Namespace, cases: list[tuple[str, np.ndarray, int]]) -> Classifier:
     names, rows, labels = zip(*cases, strict=True)
     classifier, start = Classifier(Settings(network=options.network), Kind.SCAN), time.process_time()
-    em_step(classifier, Pool(np.array(rows), np.array(labels), fold_of(names)), minutes=options.minutes)
+    recipe = classifier.recipe
+    epochs = options.steps // max(len(rows) // recipe.batch, recipe.min_steps)
+    classifier.recipe = replace(recipe, first_epochs=min(epochs, recipe.first_epochs))
+    em_step(classifier, Pool(np.array(rows), np.array(labels), fold_of(names)))
     print(f"Trained on {len(set(names))} patients in {time.process_time() - start:.0f} CPU s")
     return classifier
 
@@ -66,7 +70,7 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("scans", type=Path, nargs="+")
     parser.add_argument("--network", type=Network, default=Network.CNN)
-    parser.add_argument("--minutes", type=float, default=np.inf)
+    parser.add_argument("--steps", type=int, default=3000, help="at most, for each training")
     options = parser.parse_args()
 
     notes = {

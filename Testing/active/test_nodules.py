@@ -13,7 +13,7 @@ ORIGIN = np.zeros(3)
 
 
 def painted(shape, hu):
-    ct = make_nodule(0.1)
+    ct = make_nodule(0)
     places = np.moveaxis(ct.grid.to_ras(np.moveaxis(np.indices(ct.grid.shape), 0, -1)), -1, 0)
     return ct.like(np.where(shape(*places), hu, ct.array).astype(np.int16))
 

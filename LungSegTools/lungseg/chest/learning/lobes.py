@@ -108,6 +108,8 @@ def train_lobe_network(
     network = start or VNet(INPUTS, 3, WIDTHS)
 
     def loss_at(_: float) -> torch.Tensor:
+        # A few patients must not replace the statistics that the batch norms took from many.
+        network.train(start is None)
         inputs, shares = (part.to(network.last.weight.device) for part in next(batches))
         log_odds = network(channels_last(inputs)).float().log_softmax(dim=1)
         # The small middle lobe is the hardest, so Dice joins the cross-entropy.
