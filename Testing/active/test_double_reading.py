@@ -1,5 +1,9 @@
 import csv
+import shutil
+import sqlite3
 import time
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ from lungseg.active.metrics import gain, performance, wilson
 from lungseg.active.records import Listing, Round, Status
 from lungseg.active.rounds import run_round
 from lungseg.active.settings import Kind, Settings, double_reading
+from lungseg.active.study import Study
 from lungseg.active.summaries import describe_performance, verdict
 from lungseg.errors import InputError
 
@@ -161,3 +166,13 @@ def test_the_results_say_when_labels_have_stopped_helping(count, noise, expected
         "gain": gain(now, earlier, labels, patients, 40),
     }
     assert verdict(Round(9, Kind.NODULE, 60, 0, **figures)) == expected
+
+
+def test_a_label_that_replaced_another_readers_in_version_1_stays_and_awaits_adjudication(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored/version-1/study/study.sqlite", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "study.sqlite")) as old, old:
+        old.execute("INSERT INTO labels VALUES (NULL, 11, 'malignant', 'second', '2027-01-05', 0, NULL)")
+        old.execute("UPDATE cases SET label = 'malignant', labelled_by = 'second' WHERE id = 11")
+    with Study(tmp_path) as study:
+        assert [(case.id, case.label) for case in study.cases(Listing.DISPUTED)] == [(11, "malignant")]
+        assert [member.id for member in study.members(Kind.NODULE) if member.is_unsettled] == [11]
