@@ -17,7 +17,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from lungseg.vessels.labels import BACKGROUND, VESSEL, scan_labels
+from lungseg.vessels.classes import BACKGROUND, VESSEL
+from lungseg.vessels.labels import scan_labels
 from lungseg.vessels.learning.options import Method, Options
 from lungseg.vessels.prediction import decide, predict_region
 from lungseg.vessels.scores import Overlap

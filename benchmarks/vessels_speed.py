@@ -18,7 +18,7 @@ import numpy as np
 import tifffile
 from scipy import ndimage
 
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, VESSEL
 from lungseg.vessels.phantom import make_vessels
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Source

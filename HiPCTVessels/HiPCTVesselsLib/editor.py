@@ -84,7 +84,7 @@ class Editor:
         self._take_up((tool, segment_id))
 
     def take_eraser(self) -> None:
-        """It takes away paint of both kinds."""
+        """It takes away paint of every kind."""
         self.settings().SetAttribute(f"{_ERASER}.EraseAllSegments", "1")
         self.widget.setActiveEffectByName(_ERASER)
 

@@ -8,15 +8,18 @@ import numpy as np
 import slicer
 from numpy.typing import ArrayLike
 
+from HiPCTVesselsLib import texts
+from HiPCTVesselsLib.graph_view import GraphView
+from HiPCTVesselsLib.results import Results
 from HiPCTVesselsLib.suggester import Suggester
 from lungseg.errors import InputError
 from lungseg.extension import views
 from lungseg.extension.jobs import Job
 from lungseg.extension.logic import Logic
 from lungseg.extension.nodes import remove_nodes
-from lungseg.extension.unsaved_nodes import unsaved
 from lungseg.imaging import boxes
 from lungseg.imaging.volume import Box, Volume
+from lungseg.vessels.classes import BACKGROUND, CLASSES, VESSEL
 from lungseg.vessels.learning.options import Method, Options
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ class HiPCTVesselsLogic(Logic):
         "scheduler": "",
         "tool": "Paint",
         "device": "auto",
+        "paint_class": VESSEL,
+        "whole_box": False,
+        "mesh": False,
+        "colouring": "radius_um",
     }
 
     def __init__(self) -> None:
@@ -54,13 +61,12 @@ class HiPCTVesselsLogic(Logic):
         self.region: Region | None = None
         self.suggesting = False
         self.other_models: list[Path] = []
-        self.summary: dict[str, float | None] = {}
+        self.results = Results()
         self.on_change: Callable[[], None] = lambda: None
         self.on_leaving: Callable[[], None] = lambda: None
-        self.suggester = Suggester(self._show_probability, lambda: self.on_change())
+        self.suggester = Suggester(self._show_overlay, lambda: self.on_change())
         self._import: Job | None = None
         self._overview_node: Any = None
-        self._result_node: Any = None
 
     def open(
         self,
@@ -108,9 +114,9 @@ class HiPCTVesselsLogic(Logic):
             self.cancel()  # its result would be shown on the next project
             self.set_suggesting(False)
             self._leave_region()
-            remove_nodes(self._overview_node, self._result_node)
-        self.project, self.other_models, self.summary = None, [], {}
-        self._overview_node = self._result_node = None
+            remove_nodes(self._overview_node)
+            self.results.remove()
+        self.project, self.other_models, self._overview_node = None, [], None
 
     def show_first_view(self) -> None:
         if max(self.image.shape) <= 2 * self.state["region_side"]:
@@ -120,13 +126,12 @@ class HiPCTVesselsLogic(Logic):
 
     def show_overview(self) -> None:
         from HiPCTVesselsLib.region import add_grey_volume
-        from lungseg.imaging.io import read_volume
 
         project = self._opened()
         self._leave_region()
         self.state["open_region"] = ""
         if self._overview_node is None or self._overview_node.GetScene() is None:
-            self._overview_node = add_grey_volume(read_volume(project.overview), "Overview", project.levels)
+            self._overview_node = add_grey_volume(project.read_overview(), "Overview", project.levels)
         self._show(self._overview_node)
 
     def go_to(self, index: ArrayLike) -> None:
@@ -138,7 +143,6 @@ class HiPCTVesselsLogic(Logic):
 
     def load_region(self, box: Box) -> None:
         from HiPCTVesselsLib.region import Region
-        from lungseg.vessels.stores.opening import open_source
 
         project, was_in_3d = self._opened(), self.region is not None and self.region.is_in_3d
         self._leave_region()
@@ -146,8 +150,11 @@ class HiPCTVesselsLogic(Logic):
         self.state["open_region"] = boxes.to_text(box)
         self._show(self.region.image_node)
         views.centre_slices(self.region.grid.to_ras(np.array(self.region.grid.shape) // 2))
+        painted = [label for label in CLASSES if (self.region.labels == label).any()]
+        if painted and self.state["paint_class"] == VESSEL:
+            self.state["paint_class"] = painted[0]
         if project.probability.exists():
-            self._show_probability(open_source(project.probability).read(box))
+            self._show_overlay(project.read_overlay(box))
         if was_in_3d:
             self.show_in_3d(region=True)
         self._keep_suggesting()
@@ -188,7 +195,7 @@ class HiPCTVesselsLogic(Logic):
         from lungseg.vessels.annotation.editing import piece_at
 
         region = self._current()
-        index, candidates = region.grid.to_index(point_ras), region.suggested
+        index, candidates = region.grid.to_index(point_ras), region.suggested_as(VESSEL)
         if not self.state["whole_vessel"]:
             slices = [
                 self._slice_node(name)
@@ -198,16 +205,17 @@ class HiPCTVesselsLogic(Logic):
                 abs(np.linalg.solve(slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS()), [*point_ras, 1])[2])
                 for node in slices
             ]
-            candidates = candidates & region.in_view(
+            candidates = candidates * region.in_view(
                 slices[np.round(off_plane / region.grid.spacing_mm.min(), 2).argmin()]
             )
         self._fill(piece_at(candidates, index), label)
 
     def judge_in_view(self, label: int) -> None:
+        """Unless `label` is background, each suggestion keeps the class that the model gave it."""
         found = self._current().suggested & self._in_view()
         if not found.any():
-            raise InputError("Nothing is suggested in that view; move to a slice with yellow on it.")
-        self._fill(found, label)
+            raise InputError("Nothing is suggested in that view; move to a slice that shows a suggestion.")
+        self._fill(found, label if label == BACKGROUND else self._current().suggested_as(label))
 
     def complete_view(self, label: int) -> None:
         """Paint all that is in view with `label`, but for paint and suggestions."""
@@ -220,7 +228,7 @@ class HiPCTVesselsLogic(Logic):
         region.set_labels(interpolated(region.labels))
         self.on_paint()
 
-    def import_labels(self, location: str, *, complete: bool) -> None:
+    def import_labels(self, location: str, *, complete: bool, classes: str | None = None) -> None:
         """The region is left meanwhile, so that no stroke races with the import."""
         box = self.region and self.region.box
         self.show_overview()
@@ -229,7 +237,9 @@ class HiPCTVesselsLogic(Logic):
             if box:
                 self.load_region(box)
 
-        self._start(f"{_PROJECTS}:import_labels", imported, location=location, complete=complete)
+        self._start(
+            f"{_PROJECTS}:import_labels", imported, location=location, complete=complete, classes=classes
+        )
         self._import = self.job
 
     @property
@@ -264,16 +274,60 @@ class HiPCTVesselsLogic(Logic):
         if not (typed or project.voxel_um):
             raise InputError("Measures need the voxel size; type it in step 1, in micrometres.")
 
-        def show(result: tuple[dict[str, float | None], Volume]) -> None:
+        def show(result: tuple[dict, Volume]) -> None:
             self._show_result(result[1])
-            self.summary = result[0]
+            # A voxel size that was typed after opening is in the measures, and not yet in the scene.
+            self._show_graph(result[0], self.image.grid.index_to_ras @ np.linalg.inv(image.grid.index_to_ras))
+            self.show_in_3d(region=False)
 
+        voxel_um = parse_voxel(typed) if typed else None
+        image = self.image.with_voxel(voxel_um)
         self._start(
             f"{_TASKS}:measure",
             show,
-            voxel_um=parse_voxel(typed) if typed else None,
+            voxel_um=voxel_um,
+            whole_box=self.state["whole_box"],
+            mesh=self.state["mesh"],
             scheduler=self.state["scheduler"].strip() or None,
         )
+
+    def edit_graph(self, action: str | None, points_ras: Sequence[Sequence[float]]) -> None:
+        """Set a root, cut or join at points of the scene or, without an `action`, undo."""
+        if (graph := self.results.graph) is None:
+            raise InputError("There is no graph yet; press Measure.")
+        self._start(
+            f"{_TASKS}:edit_graph",
+            lambda summaries: self._show_graph(summaries, graph.to_ras),
+            action=action,
+            points_ras=[np.linalg.solve(graph.to_ras, [*point, 1])[:3].tolist() for point in points_ras],
+        )
+
+    def models(self) -> list[Path]:
+        """The project's latest model of each method."""
+        if self.project is None:
+            return []
+        found = sorted(self.project.models.glob("*.safetensors"), key=lambda path: path.stat().st_mtime_ns)
+        return found or [self.project.model] * self.project.model.exists()
+
+    def compare(self, first: Path, second: Path) -> None:
+        region = self._current()
+        if first == second:
+            raise InputError("That is the same model twice; choose two different ones.")
+
+        def show(masks: np.ndarray) -> None:
+            if self.region is region:
+                self.results.show_comparison(
+                    masks, region.grid, (texts.model_name(first), texts.model_name(second))
+                )
+                region.show_paint(False)
+
+        options = {"threshold": self.state["threshold"], "device": self.state["device"]}
+        self._start(f"{_TASKS}:compare", show, models=[first, second], box=region.box, **options)
+
+    def end_comparison(self) -> None:
+        if self.results.agreement and self.region:
+            self.region.show_paint(True)
+        self.results.end_comparison()
 
     def _start(self, task: str, on_done: Callable[[Any], object] | None, **arguments: Any) -> None:
         project = self._opened()
@@ -303,7 +357,7 @@ class HiPCTVesselsLogic(Logic):
             raise InputError(f"The {name} view is not on the screen; choose one that is, beside All in view.")
         return region.in_view(self._slice_node(name))
 
-    def _fill(self, where: np.ndarray, label: int) -> None:
+    def _fill(self, where: np.ndarray, label: int | np.ndarray) -> None:
         from lungseg.vessels.annotation.editing import filled
 
         region = self._current()
@@ -314,6 +368,7 @@ class HiPCTVesselsLogic(Logic):
         """If the paint cannot be saved this raises, and the region stays."""
         self.save_paint()
         self.suggester.stop()
+        self.end_comparison()
         region, self.region = self.region, None
         if region:
             self.on_leaving()
@@ -328,9 +383,9 @@ class HiPCTVesselsLogic(Logic):
                 device=self.state["device"],
             )
 
-    def _show_probability(self, probability: np.ndarray) -> None:
+    def _show_overlay(self, overlay: np.ndarray) -> None:
         if self.region:
-            self.region.suggest(self.state["threshold"], probability)
+            self.region.suggest(self.state["threshold"], overlay)
             self.region.show_uncertainty(self.state["uncertainty"])
 
     def _show(self, volume_node: Any) -> None:
@@ -342,27 +397,28 @@ class HiPCTVesselsLogic(Logic):
         ):
             for node in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
                 node.RotateToVolumePlane(volume_node)
-        if self._result_node is not None and self._result_node.GetScene() is not None:
-            self._result_node.GetDisplayNode().SetVisibility2D(self.region is None)
+        if self.results.mask_display:
+            self.results.mask_display.SetVisibility2D(self.region is None)
 
     def _show_result(self, mask: Volume) -> None:
-        from HiPCTVesselsLib.region import VESSEL_LOOK
-        from lungseg.extension.segmentations import add_segmentation
-
-        remove_nodes(self._result_node)
-        self._result_node = unsaved(add_segmentation(mask, "Vessels (overview)", "vessels", {1: VESSEL_LOOK}))
-        self.summary = {}
+        self.results.show_mask(mask)
         if self.region:
             self.load_region(self.region.box)
         self.show_in_3d(region=False)
 
-    def show_in_3d(self, *, region: bool) -> None:
-        """Frame the vessels of the region's paint, or else those of the whole volume."""
+    def _show_graph(self, summaries: dict, to_ras: np.ndarray) -> None:
+        self.results.show_graph(GraphView(self._opened().measures / "graph.vtp", to_ras), summaries)
+        self._choose_3d(region=False)
+
+    def _choose_3d(self, *, region: bool) -> None:
         if self.region:
             self.region.show_in_3d(region)
-        has_result = self._result_node is not None and self._result_node.GetScene() is not None
-        if has_result:
-            self._result_node.GetDisplayNode().SetVisibility3D(not region)
-        if region or has_result:
+        graph = bool(self.results.graph and self.state["colouring"])
+        self.results.show_in_3d(mask=not region and not graph, graph=not region and graph)
+
+    def show_in_3d(self, *, region: bool) -> None:
+        """Frame the vessels of the region's paint, or else the graph or the mask of the whole volume."""
+        self._choose_3d(region=region)
+        if region or self.results.mask_display:
             low, high = (self._current().grid if region else self.image.grid).bounds_ras()
             views.frame_in_3d(low, high)

@@ -8,21 +8,26 @@ from typing import Any
 import numpy as np
 import slicer
 
+from HiPCTVesselsLib.results import CLASS_LOOKS
 from lungseg.extension import nodes, segmentations, surfaces
 from lungseg.extension.nodes import remove_nodes
 from lungseg.extension.unsaved_nodes import unsaved
 from lungseg.imaging import boxes
 from lungseg.imaging.volume import Box, Volume
+from lungseg.vessels.bridging import bridged
+from lungseg.vessels.classes import BACKGROUND, CLASSES, UNKNOWN, VESSEL
 from lungseg.vessels.cleanup import entropy, without_specks
-from lungseg.vessels.labels import BACKGROUND, UNKNOWN, VESSEL
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.stores.source import Source
 
 PAINT, SUGGESTION = "vessel_paint", "vessel_suggestion"
-VESSEL_LOOK = ("Vessel", (230, 50, 50))
-_PAINT_LOOKS = {VESSEL: VESSEL_LOOK, BACKGROUND: ("Background", (60, 130, 230))}
-_SUGGESTION_LOOKS = {1: ("Suggested", (255, 215, 0))}
+_PAINT_LOOKS = dict(sorted({**CLASS_LOOKS, BACKGROUND: ("Background", (60, 130, 230))}.items()))
+# Yellow or, where the model tells classes apart, the class's colour halfway to white.
+_SUGGESTION_LOOKS = {
+    label: (f"Suggested {each.name}", tuple((value + 255) // 2 for value in each.colour))
+    for label, each in CLASSES.items()
+} | {VESSEL: ("Suggested", (255, 215, 0))}
 _WINDOW_SPREADS = 7
 # Below about a quarter of a bit the network is sure, and the overlay would only dim the image.
 _LEAST_ENTROPY_SHOWN = 64
@@ -36,13 +41,17 @@ def add_grey_volume(volume: Volume, name: str, levels: GreyLevels) -> Any:
 
 
 class Region:
-    """`labels` is the paint as it was last saved, and `suggested` never covers it."""
+    """`labels` is the paint as it was last saved, and `suggested` never covers it.
+
+    `classes` are what the model takes each voxel for, and 0 where it does not say.
+    """
 
     def __init__(self, image: Source, store: PaintStore, levels: GreyLevels, box: Box) -> None:
         self.box, self.grid, self._store = box, image.grid.crop(box), store
         grey, self.labels = image.read(box), store.read(box)
         self.probability: np.ndarray | None = None
         self.suggested = self._likely = np.zeros(self.grid.shape, bool)
+        self.classes = np.zeros(self.grid.shape, np.uint8)
         self.image_node = add_grey_volume(Volume(grey, self.grid), "Region", levels)
         self.suggestion_node = self._add_segmentation(
             self.suggested, "Suggestion", SUGGESTION, _SUGGESTION_LOOKS
@@ -110,23 +119,33 @@ class Region:
         volume = Volume(labels, self.grid)
         segmentations.write_segmentation(volume, self.paint_node, PAINT, _PAINT_LOOKS, show_3d=False)
 
-    def suggest(self, threshold: float, probability: np.ndarray | None = None) -> None:
-        """Show a new `probability` (0 to 255), or the last one at another threshold."""
-        if probability is not None:
-            self.probability = probability
+    def suggest(self, threshold: float, overlay: np.ndarray | None = None) -> None:
+        """Show a new `overlay` of probability (0 to 255) and classes, or the last one at another threshold."""
+        if overlay is not None:
+            self.probability, self.classes = overlay
             if self.uncertainty_node is not None:
-                nodes.write_volume(Volume(entropy(probability), self.grid), self.uncertainty_node)
+                nodes.write_volume(Volume(entropy(overlay[0]), self.grid), self.uncertainty_node)
         if self.probability is not None:
-            self._likely = without_specks(self.probability, threshold)
+            self._likely = without_specks(bridged(self.probability, threshold), threshold)
             self._show_suggestion()
 
     def _show_suggestion(self) -> None:
         self.suggested = self._likely & (self.labels == UNKNOWN)
         if self.suggestion_node.GetScene() is not None:
-            volume = Volume(self.suggested, self.grid)
+            volume = Volume(self.suggested_as(VESSEL), self.grid)
             segmentations.write_segmentation(
                 volume, self.suggestion_node, SUGGESTION, _SUGGESTION_LOOKS, show_3d=False
             )
+
+    def suggested_as(self, otherwise: int) -> np.ndarray:
+        """The class of each suggested voxel."""
+        return np.where(self.classes > 0, self.classes, np.uint8(otherwise)) * self.suggested
+
+    def show_paint(self, shown: bool) -> None:
+        """Paint and suggestions make way for a comparison."""
+        for node in (self.paint_node, self.suggestion_node):
+            if node.GetScene() is not None:
+                node.GetDisplayNode().SetVisibility2D(shown)
 
     def show_uncertainty(self, shown: bool) -> None:
         if not shown or self.probability is None:

@@ -40,8 +40,8 @@ class HiPCTVesselsTest(ScriptedLoadableModuleTest):
                 scores = score_mask(
                     open_source(folder / "project/vessels.ome.zarr"), open_source(folder / "truth.tif")
                 )
-                assert scores["dice"] > 0.7, "The vessels were not learnt."
-                assert logic.summary["branch_points"], "No branch point was found."
+                assert (scores["dice"] or 0) > 0.7, "The vessels were not learnt."
+                assert logic.results.summaries["vessel"]["branch_points"], "No branch point was found."
             finally:
                 logic.close()
                 for key, value in before.items():

@@ -1,17 +1,20 @@
 """What the panel says."""
 
 from collections.abc import Mapping
+from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from HiPCTVesselsLib.graph_view import RAMP
 from lungseg.imaging.volume import Box
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, CLASSES
 from lungseg.vessels.learning.options import Method
 
 START = "Choose a folder of slices, a TIFF, NIfTI or NRRD file, or a Zarr or N5 folder or address."
 IMPORT_QUESTION = (
-    "If this is a plain vessel mask: is every vessel painted on the slices that it annotates?\n\n"
+    "If this mask has no background: is every vessel painted on the slices that it annotates?\n\n"
     "Yes makes the rest of those slices background. No imports only the paint."
 )
 VIEWS = {"Red": "Red view", "Green": "Green view", "Yellow": "Yellow view", "": "Whole region"}
@@ -22,11 +25,17 @@ METHODS = {
     Method.NNUNET.value: "nnU-Net (needs a GPU)",
 }
 _MEASURES = {
+    "length_mm": ("Length", "{:,.2f} mm"),
     "volume_fraction": ("Volume fraction", "{:.2%}"),
     "length_density_mm_per_mm3": ("Length density", "{:,.1f} mm/mm³"),
     "radius_median_um": ("Median radius", "{:.1f} µm"),
+    "flattening": ("Flattening", "{:.2f}"),
+    "branches": ("Branches", "{:,}"),
+    "unsure_branches": ("Of them unsure", "{:,}"),
     "branch_points": ("Branch points", "{:,}"),
     "tortuosity": ("Tortuosity", "{:.2f}"),
+    "trees": ("Separate trees", "{:,}"),
+    "highest_strahler_order": ("Strahler orders", "{}"),
 }
 
 
@@ -47,8 +56,13 @@ def warnings(image: Any) -> list[str]:
 def about_region(region: Any) -> str:
     if region is None:
         return "This is an overview. Pick a region to paint at full resolution."
-    vessel, background = (np.count_nonzero(region.labels == label) for label in (VESSEL, BACKGROUND))
-    return f"{place(region.box)}\nSaved here: {vessel:,} vessel and {background:,} background voxels"
+    counts = np.bincount(region.labels[region.labels > 0], minlength=max(CLASSES) + 1)
+    painted = [f"{counts[label]:,} {each.name}" for label, each in CLASSES.items() if counts[label]] or [
+        "0 vessel"
+    ]
+    return (
+        f"{place(region.box)}\nSaved here: {', '.join(painted)} and {counts[BACKGROUND]:,} background voxels"
+    )
 
 
 def about_suggestions(logic: Any) -> str:
@@ -66,10 +80,35 @@ def about_suggestions(logic: Any) -> str:
     return f"Learning from your paint (update {suggester.overlays})" if suggester.overlays else "Starting"
 
 
-def about_measures(summary: Mapping[str, float | None]) -> str:
-    rows = (
-        f"<tr><td>{title}</td><td>&nbsp;&nbsp;{form.format(summary[key])}</td></tr>"
-        for key, (title, form) in _MEASURES.items()
-        if summary.get(key) is not None
-    )
-    return f"<table>{''.join(rows)}</table>"
+def about_measures(summaries: Mapping[str, Mapping[str, float | None]]) -> str:
+    rows = [["", *(f"<b>{escape(name)}</b>" for name in summaries)]] if len(summaries) > 1 else []
+    for key, (title, form) in _MEASURES.items():
+        if any(each[key] is not None for each in summaries.values()):
+            rows.append(
+                [title, *("" if each[key] is None else form.format(each[key]) for each in summaries.values())]
+            )
+    table = "".join(f"<tr><td>{'&nbsp;&nbsp;</td><td>'.join(row)}</td></tr>" for row in rows)
+    no_tissue = any(each["tissue_mm3"] is None for each in summaries.values())
+    hint = "<p>No sample outline, so no densities. If all is tissue, tick that and measure again.</p>"
+    return f"<table>{table}</table>{hint * no_tissue}"
+
+
+def legend(colouring: str, ends: tuple[float, float] | None) -> str:
+    if ends is None:
+        return ""
+    squares = "".join(f'<span style="color: rgb{colour}">■</span>' for colour in RAMP)
+    return f"{ends[0]:.3g} {squares} {ends[1]:.3g}{' µm' * colouring.endswith('_um')}"
+
+
+def model_name(path: Path) -> str:
+    return METHODS.get(path.stem, path.name).split(" (")[0] if path.parent.name == "models" else path.name
+
+
+def about_comparison(agreement: tuple[float, int, int] | None, models: int) -> str:
+    if agreement:
+        dice, first, second = agreement
+        return (
+            f"Dice between them {dice:.3f}. White: both. Magenta: only the first ({first:,} voxels)."
+            f" Cyan: only the second ({second:,})."
+        )
+    return "" if models > 1 else "Train with two methods, or add a model from a file."

@@ -10,6 +10,7 @@ import slicer
 from HiPCTVesselsLib import texts
 from HiPCTVesselsLib.editor import TOOLS, Editor
 from HiPCTVesselsLib.logic import HiPCTVesselsLogic
+from HiPCTVesselsLib.results_section import ResultsSection
 from lungseg.errors import InputError
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.clicks import Point
@@ -17,7 +18,7 @@ from lungseg.extension.computing import Computing
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements, missing_requirements
 from lungseg.imaging import boxes
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, CLASSES
 
 # A stroke is on the disk this long after it ends.
 SAVE_DELAY_MS = 300
@@ -31,6 +32,7 @@ class HiPCTVesselsWidget(Panel):
         ui, logic = self.ui, self.logic
         self.editor = Editor(self.parent)
         self.computing = Computing(self)
+        self.results_section = ResultsSection(self, logic, self._run)
         self._on_done: Callable[[], None] | None = None
         self._shown: tuple[Any, Any] = (None, None)
         self._save_timer = self.timer(self._save_strokes, SAVE_DELAY_MS)
@@ -69,11 +71,13 @@ class HiPCTVesselsWidget(Panel):
         self.on_click(ui.goButton, lambda: logic.go_to([ui.zBox.value, ui.yBox.value, ui.xBox.value]))
         ui.paintedBox.connect("activated(int)", lambda _: self.attempt(self._revisit))
         self.on_click(ui.doneButton, self._finish_region)
-        self.on_click(ui.vesselButton, lambda: self._take_brush(VESSEL), "1")
+        self.on_click(ui.vesselButton, lambda: self._take_brush(self._class), "1")
+        set_choices(ui.classBox, {label: each.name.capitalize() for label, each in CLASSES.items()})
+        self.bind(ui.classBox, "paint_class", self._on_other_class)
         self.on_click(ui.backgroundButton, lambda: self._take_brush(BACKGROUND), "2")
         self.on_click(ui.eraseButton, self._take_eraser, "3")
         set_choices(ui.toolBox, TOOLS)
-        self.bind(ui.toolBox, "tool", lambda: self._take_brush(self._label_in_hand() or VESSEL))
+        self.bind(ui.toolBox, "tool", lambda: self._take_brush(self._label_in_hand() or self._class))
         ui.brushBox.connect("valueChanged(int)", self._set_brush)
         ui.sphereBox.connect("toggled(bool)", self._set_brush)
         self.on_click(ui.undoButton, self.editor.undo, "Ctrl+Z")
@@ -82,15 +86,24 @@ class HiPCTVesselsWidget(Panel):
         self.on_click(ui.show3dButton, lambda: logic.show_in_3d(region=ui.show3dButton.checked))
         self.on_click(ui.interpolateButton, lambda: self._edit(logic.interpolate))
         self.on_click(ui.suggestButton, self._toggle_suggesting)
-        self.on_click(ui.acceptButton, lambda: self._toggle_judging(ui.acceptButton, VESSEL), "A")
+        self.on_click(ui.acceptButton, lambda: self._toggle_judging(ui.acceptButton, None), "A")
         self.on_click(ui.rejectButton, lambda: self._toggle_judging(ui.rejectButton, BACKGROUND), "D")
-        self.on_click(ui.acceptAllButton, lambda: self._edit(logic.judge_in_view, VESSEL))
+        self.on_click(ui.acceptAllButton, lambda: self._edit(logic.judge_in_view, self._class))
         self.on_click(ui.rejectAllButton, lambda: self._edit(logic.judge_in_view, BACKGROUND))
         self.on_click(ui.completeButton, lambda: self._edit(logic.complete_view, BACKGROUND))
         self.on_click(ui.trainButton, lambda: self._run(lambda: logic.train(self._on_trained)))
         self.on_click(ui.predictButton, lambda: self._run(lambda: logic.predict(self._on_predicted)))
-        self.on_click(ui.measureButton, lambda: self._run(logic.measure))
-        self.on_click(ui.showFolderButton, self._show_folder)
+
+    @property
+    def _class(self) -> int:
+        return self.logic.state["paint_class"]
+
+    def _on_other_class(self) -> None:
+        if not self.picker.active:
+            self._take_brush(self._class)
+
+    def show_step(self) -> None:
+        self.logic.end_comparison()
 
     def put_tool_down(self) -> None:
         super().put_tool_down()
@@ -177,11 +190,7 @@ class HiPCTVesselsWidget(Panel):
         has_model = project is not None and project.model.exists()
         ui.trainButton.enabled, ui.goOnBox.enabled = idle, has_model
         ui.predictButton.enabled = idle and has_model
-        ui.measureButton.enabled = idle and project is not None and project.prediction.exists()
-        ui.measuresLabel.text, ui.measuresLabel.visible = (
-            texts.about_measures(logic.summary),
-            bool(logic.summary),
-        )
+        self.results_section.refresh()
 
     def _follow_scene(self) -> None:
         """Come back to the place that a loaded scene names, and put back nodes that the user deleted or moved."""
@@ -269,7 +278,9 @@ class HiPCTVesselsWidget(Panel):
     def _import_labels(self) -> None:
         if path := self._ask_file("Labels for this volume"):
             self.logic.import_labels(
-                path, complete=slicer.util.confirmYesNoDisplay(texts.IMPORT_QUESTION, "HiPCTVessels")
+                path,
+                classes=self.ui.classesEdit.text.strip() or None,
+                complete=slicer.util.confirmYesNoDisplay(texts.IMPORT_QUESTION, "HiPCTVessels"),
             )
 
     def _pick_region(self) -> None:
@@ -302,7 +313,9 @@ class HiPCTVesselsWidget(Panel):
 
     def _label_in_hand(self) -> int | None:
         (tool, segment), region = self.editor.in_hand(), self.logic.region
-        painting = (label for label in (VESSEL, BACKGROUND) if region and region.segment_id(label) == segment)
+        painting = (
+            label for label in (*CLASSES, BACKGROUND) if region and region.segment_id(label) == segment
+        )
         return next(painting, None) if tool in TOOLS else None
 
     def _set_brush(self, _: object) -> None:
@@ -310,7 +323,7 @@ class HiPCTVesselsWidget(Panel):
 
     def _show_brush(self) -> None:
         ui, label, settings = self.ui, self._label_in_hand(), self.editor.settings()
-        ui.vesselButton.checked, ui.backgroundButton.checked = label == VESSEL, label == BACKGROUND
+        ui.vesselButton.checked, ui.backgroundButton.checked = label in CLASSES, label == BACKGROUND
         ui.eraseButton.checked = self.editor.is_erasing
         ui.brushBox.value, ui.sphereBox.checked = self.editor.brush
         ui.show3dButton.checked = self.logic.region is not None and self.logic.region.is_in_3d
@@ -321,14 +334,16 @@ class HiPCTVesselsWidget(Panel):
         with self.editor.one_step():
             action(*arguments)
 
-    def _toggle_judging(self, button: Any, label: int) -> None:
+    def _toggle_judging(self, button: Any, label: int | None) -> None:
+        """Without a `label`, each click paints the class that is chosen then."""
+
         def judge(points: list[Point]) -> None:
             try:
-                self._edit(self.logic.judge_at, points[0], label)
+                self._edit(self.logic.judge_at, points[0], label or self._class)
             finally:
                 self.pick(button, "", judge)
 
-        self.pick(button, f"Click each yellow vessel to {button.text.lower()}.", judge)
+        self.pick(button, f"Click each suggested vessel to {button.text.lower()}.", judge)
 
     def _toggle_suggesting(self) -> None:
         if not self.logic.suggesting:
@@ -353,7 +368,3 @@ class HiPCTVesselsWidget(Panel):
         self.say(
             "The volume is segmented, and the 3D view shows it coarsely. Measure it, or correct it and train again."
         )
-
-    def _show_folder(self) -> None:
-        if self.logic.project:
-            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.logic.project.folder)))

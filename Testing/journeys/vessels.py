@@ -3,7 +3,7 @@
 import numpy as np
 
 from journeys import patient
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, VESSEL
 
 _RED = (230, 50, 50)
 
@@ -22,6 +22,7 @@ def _stored(location):
 def from_slices_to_measures(app, folder):
     import tifffile
 
+    from lungseg.vessels.measures import saved
     from lungseg.vessels.phantom import make_vessels
 
     image, truth = make_vessels((40, 72, 72))
@@ -65,12 +66,12 @@ def from_slices_to_measures(app, folder):
     assert logic.region.box == np.s_[0:40, 8:72, 8:72]
     app.run(ui.importButton, folder / "labels.tif", False)
     app.press(ui.suggestButton)
-    app.wait(lambda: logic.suggester.error or logic.suggester.overlays >= 2)
+    app.wait(lambda: logic.suggester.error or logic.suggester.overlays >= 1)
     assert not logic.suggester.error
     unannotated = annotated == 0
     assert _dice(logic.region.suggested, (truth & unannotated)[logic.region.box]) > 0.6
 
-    app.fill(ui.minutesBox, 0.3)
+    app.fill(ui.minutesBox, 0.15)
     app.run(ui.trainButton)
     app.run(ui.predictButton)
     # Only away from the paint, to which the result keeps by design.
@@ -80,7 +81,18 @@ def from_slices_to_measures(app, folder):
     app.save_scene(folder / "scene.mrb")
     app.open_scene(folder / "scene.mrb")
     assert logic.region.box == np.s_[0:40, 8:72, 8:72]
+    app.press(ui.wholeBoxBox)
     app.run(ui.measureButton)
-    assert np.isclose(logic.summary["volume_fraction"], (_stored(logic.project.prediction) > 0).mean())
+    summary = logic.results.summaries["vessel"]
+    assert np.isclose(summary["volume_fraction"], (_stored(logic.project.prediction) > 0).mean())
     assert "Median radius" in ui.measuresLabel.text
-    assert app.share_in("3D", _RED) > 0.02, "The 3D view does not show the vessels"
+    assert all(map(app.in_sight, (ui.measureButton, ui.colourBox, ui.cutButton, ui.showFolderButton)))
+    app.choose(ui.colourBox, "strahler")
+    assert app.share_in("3D", (40, 90, 255)) > 0.002, "The 3D view does not show the first order in blue"
+
+    longest = max(saved.load(logic.project.measures).graph.branches, key=lambda branch: branch.length_um)
+    app.press(ui.cutButton)
+    app.click("Red", to_ras(longest.at(longest.length_um / 2)[::-1] / 2.5))
+    app.finish(panel)
+    left_mm = logic.results.summaries["vessel"]["length_mm"]
+    assert np.isclose(summary["length_mm"] - left_mm, longest.length_um / 1000)

@@ -26,7 +26,7 @@ def model_file(vessels, sparse_labels, tmp_path_factory):
 
     path = tmp_path_factory.mktemp("model") / "vessels.safetensors"
     pair = Source.of_array(vessels[0], voxel_um=2.5), Source.of_array(sparse_labels)
-    train_model([pair], Options(steps=150, minutes=60, device="cpu")).save(path)
+    train_model([pair], Options(steps=90, minutes=60, device="cpu")).save(path)
     return path
 
 

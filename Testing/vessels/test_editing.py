@@ -3,7 +3,7 @@ import pytest
 
 from lungseg.errors import InputError
 from lungseg.vessels.annotation.editing import interpolated, piece_at
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, VESSEL
 from lungseg.vessels.phantom import draw_tube
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from lungseg.errors import InputError
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, UNKNOWN, VESSEL, check_same_grid, scan_labels
+from lungseg.vessels.classes import AIRWAY, ARTERY, BACKGROUND, PRESUMED, UNKNOWN, VEIN, VESSEL
+from lungseg.vessels.labels import check_same_grid, scan_labels
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.scores import score_mask
 from lungseg.vessels.stores.opening import open_source
@@ -34,7 +35,8 @@ def test_three_valued_labels_are_kept_and_slicer_s_segment_names_decide(sparse_l
         "Segment1_Name": "Artery",
         "Segment1_LabelValue": "2",
     }
-    assert np.array_equal(decoded(np.array([0, 2, 1], np.uint8)[sparse_labels], **names), sparse_labels)
+    found = decoded(np.array([0, 2, 1], np.uint8)[sparse_labels], **names)
+    assert np.array_equal(found, np.where(sparse_labels == VESSEL, ARTERY, sparse_labels))
 
 
 def decoded_segments(*names):
@@ -51,9 +53,10 @@ def decoded_segments(*names):
     [
         (("Vessel no. 1", "Tissue"), [VESSEL, BACKGROUND, UNKNOWN]),
         (("Parenchyma", "BloodVessels"), [BACKGROUND, VESSEL, UNKNOWN]),
-        (("Artery", "Vein"), [VESSEL, VESSEL, PRESUMED]),
+        (("Artery", "Vein"), [ARTERY, VEIN, PRESUMED]),
+        (("Bronchial artery", "Bronchus", "Arteries and veins"), [ARTERY, AIRWAY, VESSEL, PRESUMED]),
         (("Small vessels", "Large vessels"), [VESSEL, VESSEL, PRESUMED]),
-        (("arteries", "BG", "veins"), [VESSEL, BACKGROUND, VESSEL, UNKNOWN]),
+        (("arteries", "BG", "veins"), [ARTERY, BACKGROUND, VEIN, UNKNOWN]),
         (("non-vessel", "vessel"), [BACKGROUND, VESSEL, UNKNOWN]),
         (("Not a vessel", "Gefäß"), [BACKGROUND, VESSEL, UNKNOWN]),
         (("Segment_1", "Segment_2"), [VESSEL, BACKGROUND, UNKNOWN]),
@@ -67,7 +70,7 @@ def test_segments_mean_what_their_names_say(names, meanings):
 
 @pytest.mark.parametrize(
     "names",
-    [("Artery", "Segment_2"), ("A", "V"), ("Vessel", "Perivascular tissue"), ("Vein", "BG", "Bronchus")],
+    [("Artery", "Segment_2"), ("A", "V"), ("Vessel", "Perivascular tissue"), ("Vein", "BG", "Nodule")],
 )
 def test_a_segment_that_could_be_either_is_named(names):
     with pytest.raises(InputError, match=f"'{names[-1]}'.*rename"):
@@ -114,7 +117,9 @@ def test_paint_in_a_huge_volume_is_found_at_once_and_two_annotators_keep_their_s
 
 def test_scores_ignore_what_is_not_annotated(vessels, sparse_labels):
     wrong_elsewhere = np.where(sparse_labels == UNKNOWN, True, vessels[1])
-    assert set(score_mask(Source.of_array(wrong_elsewhere), Source.of_array(sparse_labels)).values()) == {1}
+    found = score_mask(Source.of_array(wrong_elsewhere), Source.of_array(sparse_labels))
+    assert {found[name] for name in ("dice", "precision", "recall", "centreline_dice")} == {1}
+    assert found["pieces_in_labels"] is None
 
 
 def test_centreline_dice_forgives_width_but_not_a_missing_vessel():
@@ -127,3 +132,5 @@ def test_centreline_dice_forgives_width_but_not_a_missing_vessel():
     )
     assert narrow["dice"] < 0.4 < 0.95 < narrow["centreline_dice"]
     assert missing["centreline_dice"] < 0.7 < 0.95 < missing["dice"]
+    names = "recall_radius_up_to_2", "recall_radius_2_to_4", "pieces", "pieces_in_labels"
+    assert [missing[name] for name in names] == [0, 1, 1, 2]

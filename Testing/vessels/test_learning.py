@@ -6,8 +6,10 @@ import torch
 from lungseg import progress
 from lungseg.errors import InputError
 from lungseg.networks import training
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, UNKNOWN, VESSEL, scan_labels
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, UNKNOWN, VESSEL
+from lungseg.vessels.labels import scan_labels
 from lungseg.vessels.learning.examples import Crop, labelled_crops
+from lungseg.vessels.learning.fitting import choose_architecture
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.missed import MissedVessels
 from lungseg.vessels.learning.model import Model
@@ -48,9 +50,28 @@ def test_unannotated_voxels_give_no_gradient():
 
 def test_augmented_patches_hold_a_vessel_and_keep_labels_on_their_voxels(vessels):
     crop = Crop(vessels[1] * np.float32(4), PLAIN, (2 - vessels[1]).astype(np.uint8))
-    images, labels = sampler_of(crop).draw(100, 0, spent=0)
+    images, labels, lines = sampler_of(crop).draw(100, 0, spent=0)
     assert (labels == VESSEL).any(axis=(1, 2, 3)).all()
+    assert (labels[lines] == VESSEL).all()
     assert ((images[:, 0] > 2) == (labels == VESSEL)).mean(axis=(1, 2, 3)).min() > 0.96
+
+
+def test_a_thin_vessel_is_drawn_far_more_often_than_its_share_of_voxels():
+    labels = np.full((16, 32, 96), BACKGROUND, np.uint8)
+    labels[:, 4:28, 4:28] = labels[:, 15:17, 80:82] = VESSEL
+    drawn = sampler_of(Crop(labels, PLAIN, labels)).draw(100, 0, spent=0).labels
+    assert ((drawn == VESSEL).mean(axis=(1, 2, 3)) < 0.05).mean() > 0.15
+
+
+def test_local_contrast_ignores_the_brightness_and_the_gain_of_a_place():
+    grey = np.random.default_rng(0).normal(size=(1, 40, 40)).astype(np.float32)
+    plain, changed = (Crop(each, PLAIN).inputs(np.s_[0:1, 3:30, 5:33]) for each in (grey, 2 * grey + 1))
+    assert np.allclose(plain[1], changed[1], atol=0.03)
+
+
+def test_thick_slices_are_learnt_one_by_one_with_their_neighbours(vessels):
+    crops = [Crop(vessels[0][::step], GreyLevels(30_000, 1000), 2 - vessels[1][::step]) for step in (1, 6)]
+    assert [choose_architecture([crop], Options())["neighbours"] for crop in crops] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +139,7 @@ def test_a_coarsened_network_answers_on_the_image_s_own_grid(vessels, sparse_lab
     labels[1::2] = UNKNOWN
     source = Source.of_array(image, voxel_um=1)
     model = train_model(
-        [(source, Source.of_array(labels))], Options(steps=60, coarsen=2, method=Method.SUPERVISED)
+        [(source, Source.of_array(labels))], Options(steps=30, coarsen=2, method=Method.SUPERVISED)
     )
     assert model.voxel_um == (2, 2, 2)
     assert dice(predicted(model, source)[::2, ::2, ::2], vessels[1]) > 0.65

@@ -4,7 +4,7 @@ import torch
 
 from lungseg import progress
 from lungseg.networks import training
-from lungseg.vessels.labels import UNKNOWN
+from lungseg.vessels.classes import UNKNOWN
 from lungseg.vessels.learning.examples import Crop
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.model import Model

@@ -1,13 +1,13 @@
 import shutil
-from itertools import islice
 
 import numpy as np
 import pytest
 import tifffile
 
 from host.editing import paint_over, shift
+from lungseg.vessels.annotation import tasks
 from lungseg.vessels.annotation.project import Project, default_folder, import_labels, prepare_project
-from lungseg.vessels.labels import BACKGROUND, UNKNOWN, VESSEL
+from lungseg.vessels.classes import AIRWAY, ARTERY, BACKGROUND, UNKNOWN, VEIN, VESSEL
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.stores.writing import write_source
@@ -251,9 +251,43 @@ def test_two_slices_of_paint_teach_the_others(project, vessels, dice):
     labels = np.zeros(truth.shape, np.uint8)
     labels[[14, 26]] = np.where(truth[[14, 26]], VESSEL, BACKGROUND)
     PaintStore.open(project.labels_path, project.open_image()).write(box, labels)
-    _, second = islice(suggestions(project, box), 2)
+    probability, _ = next(suggestions(project, box))
     unpainted = labels == UNKNOWN
-    assert dice((second > 127)[unpainted], truth[unpainted]) > 0.6
+    assert dice((probability > 127)[unpainted], truth[unpainted]) > 0.6
+
+
+def test_classes_are_painted_and_accepted_apart(app, panel, project, read):
+    app.choose(panel.ui.classBox, VEIN)
+    paint(app, panel, panel.ui.vesselButton, np.s_[5, 10:12, 10:12])
+    overlay = np.zeros((2, *panel.logic.region.grid.shape), np.uint8)
+    overlay[0, 5:35, 30:34, 30:38], overlay[1, ..., :34], overlay[1, ..., 34:] = 250, ARTERY, AIRWAY
+    panel.logic.region.suggest(0.5, overlay)
+    panel.request_refresh()
+    app.settle()
+    app.press(panel.ui.acceptAllButton)
+    assert np.bincount(read(project.labels_path).ravel())[1:].tolist() == [0, 0, 16, 4, 16]
+    app.settle()
+    assert "16 artery, 4 vein, 16 airway" in panel.ui.regionLabel.text
+
+
+def test_two_models_are_overlaid(app, panel, project, model_file, monkeypatch):
+    masks = np.zeros((2, *panel.logic.region.grid.shape), bool)
+    masks[0, :, 10:40, 10:40] = masks[1, :, 10:40, 20:50] = True
+    project.models.mkdir()
+    for name in ("segpl", "mismatch"):
+        shutil.copy(model_file, project.models / f"{name}.safetensors")
+    found = tasks.compare(project, panel.logic.models(), np.s_[0:20, 0:40, 0:40], threshold=0.5, device="cpu")
+    assert found.any()
+    assert np.array_equal(*found)
+    monkeypatch.setattr(panel.logic, "start_job", lambda task, done, **_: done(masks))
+    panel.request_refresh()
+    app.settle()
+    app.press(panel.ui.compareButton)
+    assert "0.667" in panel.ui.compareLabel.text
+    picture = app.view("Red").picture().astype(int)
+    assert (picture[..., 0] - picture[..., 1]).min() < -60 < 60 < (picture[..., 0] - picture[..., 1]).max()
+    app.press(panel.ui.compareButton)
+    assert panel.logic.region.paint_node.GetDisplayNode().GetVisibility2D()
 
 
 def test_measures_wait_for_a_voxel_size(app, tmp_path, vessels):

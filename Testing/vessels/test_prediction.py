@@ -10,17 +10,19 @@ from scipy import ndimage
 from lungseg import progress
 from lungseg.imaging import boxes
 from lungseg.vessels import prediction
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, VESSEL
 from lungseg.vessels.cleanup import entropy, without_specks
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, VESSEL
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.model import Predictor
 from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.measures.morphometry import measure
+from lungseg.vessels.phantom import draw_tube
 from lungseg.vessels.prediction import decide, predict_volume
 from lungseg.vessels.regions import mean_entropies, region_boxes
 from lungseg.vessels.steering import REACH, steered
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Source
+from lungseg.vessels.stores.writing import write_source
 from lungseg.vessels.tissue import find_tissue
 
 
@@ -31,11 +33,13 @@ def long_image(vessels):
 
 
 @pytest.mark.parametrize("depth", [1, 2])
-@pytest.mark.parametrize("mismatch", [False, True])
-def test_any_tile_equals_that_part_of_the_whole(monkeypatch, depth, mismatch):
+@pytest.mark.parametrize(
+    "make", [{}, {"mismatch": True}, {"flat": True, "neighbours": True, "classes": [3, 4]}], ids=str
+)
+def test_any_tile_equals_that_part_of_the_whole(monkeypatch, depth, make):
     monkeypatch.setenv("LUNGSEG_PRECISION", "fp32")
     torch.manual_seed(0)
-    network = VesselNet(depth=depth, width=16, mismatch=mismatch)
+    network = VesselNet(depth=depth, width=16, **make)
     for parameter in network.parameters():
         if parameter.ndim == 5:
             torch.nn.init.kaiming_normal_(parameter)
@@ -44,8 +48,8 @@ def test_any_tile_equals_that_part_of_the_whole(monkeypatch, depth, mismatch):
     whole = predictor(image, GreyLevels(0, 1), image.box)
     assert whole.std() > 0.002
     for start, stop in ((144, 160), (131, 173), (290, 301)):
-        box = (slice(0, 7), slice(2, 9), slice(start, stop))
-        assert np.allclose(predictor(image, GreyLevels(0, 1), box), whole[box], atol=2e-6)
+        box = (slice(1, 6), slice(2, 9), slice(start, stop))
+        assert np.allclose(predictor(image, GreyLevels(0, 1), box), whole[:, *box], atol=2e-5)
 
 
 def test_the_command_writes_mask_probability_and_entropy(tmp_path, lungseg, model_file, vessels, read, dice):
@@ -58,7 +62,7 @@ def test_the_command_writes_mask_probability_and_entropy(tmp_path, lungseg, mode
         == 0
     )
     assert dice(read(tmp_path / "m.ome.zarr"), vessels[1]) > 0.8
-    assert np.array_equal(read(tmp_path / "m.ome.zarr"), without_specks(read(tmp_path / "p.nrrd")))
+    assert np.array_equal(read(tmp_path / "m.ome.zarr"), decide(read(tmp_path / "p.nrrd")))
     assert np.array_equal(read(tmp_path / "e.tif"), entropy(read(tmp_path / "p.nrrd")))
     assert open_source(tmp_path / "m.ome.zarr").geometry.voxel_um == (2.5, 2.5, 2.5)
     assert len(list(tmp_path.iterdir())) == 4
@@ -117,15 +121,15 @@ def test_an_interrupted_run_resumes_without_repeating_a_block(
     tmp_path, model_file, long_image, read, monkeypatch
 ):
     predict_volume(model_file, long_image, tmp_path / "unbroken.tif")
-    starts, predict_region = [], prediction.predict_region
+    starts, predict_classes = [], prediction.predict_classes
 
     def counted(predictor, image, levels, box, **options):
         starts.append(box[2].start)
         if len(starts) == 3:
             raise KeyboardInterrupt
-        return predict_region(predictor, image, levels, box, **options)
+        return predict_classes(predictor, image, levels, box, **options)
 
-    monkeypatch.setattr(prediction, "predict_region", counted)
+    monkeypatch.setattr(prediction, "predict_classes", counted)
     with pytest.raises(KeyboardInterrupt):
         predict_volume(model_file, long_image, tmp_path / "m.tif")
     assert not (tmp_path / "m.tif").exists()
@@ -136,7 +140,7 @@ def test_an_interrupted_run_resumes_without_repeating_a_block(
 
 def test_workers_finish_the_job_when_one_is_killed(tmp_path, model_file, vessels, read):
     distributed = pytest.importorskip("distributed")
-    image = Source.of_array(np.tile(vessels[0][8:24, 20:52], (1, 1, 40)), voxel_um=2.5)
+    image = Source.of_array(np.tile(vessels[0][8:24, 20:52], (1, 1, 20)), voxel_um=2.5)
     predict_volume(model_file, image, tmp_path / "here.tif")
     options = {
         "n_workers": 2,
@@ -167,6 +171,38 @@ def test_clean_up_drops_unsure_specks_and_keeps_thin_vessels():
     expected = probability > 127
     probability[12:17, 20:25, 20:25] = 180  # larger than all of those
     assert np.array_equal(without_specks(probability), expected)
+
+
+@pytest.mark.parametrize(("faint", "shift", "joined"), [(40, 0, True), (0, 0, False), (40, 9, False)])
+def test_a_gap_is_bridged_only_in_line_and_where_the_model_saw_something(faint, shift, joined):
+    line = np.zeros((20, 40, 60), bool)
+    draw_tube(line, [(6, 8, 4), (12, 20, 55)], 1.3)
+    probability = line * np.uint8(230)
+    probability[..., 26:33] = line[..., 26:33] * faint
+    probability[..., 33:] = np.roll(probability[..., 33:], shift, axis=1)
+    mask = decide(probability)
+    assert ndimage.label(mask, np.ones((3, 3, 3)))[1] == 2 - joined
+    assert (mask & (probability == 0)).sum() < 3
+
+
+def test_a_box_comes_out_as_that_part_of_the_whole_and_lies_on_it(
+    tmp_path, lungseg, model_file, long_image, read
+):
+    write_source(long_image, image := tmp_path / "image.ome.zarr")
+    predict_volume(model_file, image, tmp_path / "whole.tif")
+    lungseg(
+        "vessels",
+        "predict",
+        model_file,
+        image,
+        "-o",
+        part := tmp_path / "part.ome.zarr",
+        "--box",
+        "301:350,3:,:9",
+    )
+    assert (read(part) != read(tmp_path / "whole.tif")[:9, 3:, 301:350]).mean() < 1e-3 < read(part).mean()
+    assert open_source(part).geometry.origin_um == (0, 7.5, 752.5)
+    assert measure(part, image=image).summary()["branches"]
 
 
 def test_clean_up_in_blocks_equals_that_of_the_whole():

@@ -15,9 +15,11 @@ import tensorstore as ts
 import tifffile
 
 from lungseg.errors import InputError
+from lungseg.vessels.annotation.project import Project
 from lungseg.vessels.overview import overview
 from lungseg.vessels.rescaling import rescale, rescaled
 from lungseg.vessels.stores import streams
+from lungseg.vessels.stores.addresses import plain_address
 from lungseg.vessels.stores.chunked import Store
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Geometry, Source, parse_voxel
@@ -158,7 +160,7 @@ def test_n5_levels_are_found_and_turned_to_zyx_also_by_url(tmp_path, read):
     ) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        for location in (tmp_path / "lung", f"n5://{url}/lung/"):
+        for location in (tmp_path / "lung", f"n5://{url}/lung/", f"{url}/|n5:lung/s0"):
             source = open_source(location)
             assert np.array_equal(source.read(PART), ARRAY[PART])
             assert source.geometry.voxel_um == (3, 2, 1)
@@ -314,3 +316,88 @@ def test_a_streamed_nifti_is_scaled_and_its_checksum_is_read(tmp_path, monkeypat
     path.write_bytes(contents)
     with pytest.raises(InputError, match="damaged"):
         read(path)
+
+
+def atlas_zarr(folder):
+    """As the Human Organ Atlas has it: x, y, z, and a translation in voxels before the scale."""
+    steps = [
+        [{"type": "translation", "translation": [0.5] * 3}, {"type": "scale", "scale": [f, 2 * f, 3 * f]}]
+        for f in (1, 2)
+    ]
+    for level in (0, 1):
+        write_store(folder / str(level), "zarr", ARRAY[:: 2**level, :: 2**level, :: 2**level].T)
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "xyz"]
+    datasets = [{"path": str(level), "coordinateTransformations": own} for level, own in enumerate(steps)]
+    (folder / ".zattrs").write_text(json.dumps({"multiscales": [{"axes": axes, "datasets": datasets}]}))
+    return folder, "1", (3, 2, 1)
+
+
+def atlas_n5(folder):
+    """Only the group states the voxel size."""
+    for level in (0, 1):
+        write_store(
+            folder / f"s{level}", "n5", ARRAY[:: 2**level, :: 2**level, :: 2**level].T, axes=list("xyz")
+        )
+    group = {
+        "axes": list("xyz"),
+        "downsamplingFactors": [[1] * 3, [2] * 3],
+        "resolution": [1, 2, 3],
+        "units": ["um"] * 3,
+    }
+    (folder / "attributes.json").write_text(json.dumps(group))
+    return folder, "s1", (1.5, 1, 0.5)
+
+
+@pytest.mark.parametrize("atlas", [atlas_zarr, atlas_n5])
+def test_one_level_of_the_atlas_keeps_its_axes_size_and_place(tmp_path, lungseg, read, atlas):
+    folder, key, origin = atlas(tmp_path / "lung")
+    level = open_source(folder / key)
+    assert np.array_equal(read(level), ARRAY[::2, ::2, ::2])
+    assert (level.geometry.voxel_um, level.geometry.origin_um) == ((6, 4, 2), origin)
+    lungseg("vessels", "convert", folder, "-o", tmp_path / "a.nrrd", "--level", 1, "--box", "3:9,2:,1:4")
+    lungseg("vessels", "convert", tmp_path / "a.nrrd", "-o", tmp_path / "b.ome.zarr")
+    assert np.array_equal(read(tmp_path / "b.ome.zarr"), read(level)[1:4, 2:, 3:9])
+    (dataset,) = json.loads((tmp_path / "b.ome.zarr/.zattrs").read_text())["multiscales"][0]["datasets"]
+    assert dataset["coordinateTransformations"][1]["translation"] == pytest.approx(np.add(origin, (6, 8, 6)))
+    for option, value, cause in (
+        ("--level", 2, "no level 2"),
+        ("--box", "0:31,:,:", "30 x 20 x 11"),
+        ("--box", "1,2", "not a box"),
+    ):
+        assert cause in lungseg("vessels", "convert", folder, "-o", tmp_path / "c.tif", option, value).err
+
+
+def test_a_project_of_version_1_on_one_level_keeps_the_axes_that_it_was_painted_in(tmp_path, read):
+    level = atlas_zarr(tmp_path / "lung")[0] / "1"
+    stored = {
+        "origin": str(level),
+        "image": str(level),
+        "labels": "l.ome.zarr",
+        "fingerprint": "",
+        "voxel_um": None,
+    }
+    (tmp_path / "project.json").write_text(json.dumps({"format_version": 1, "levels": [0, 1], **stored}))
+    Project.load(tmp_path).save()
+    assert np.array_equal(read(Project.load(tmp_path).open_image()), ARRAY[::2, ::2, ::2].T)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "gs://b/lung/s1/|n5:",
+        "gs://b/lung|n5:s1/",
+        "n5://gs://b/lung/s1",
+        " https://storage.googleapis.com/b/|zarr2:lung/s1",
+        'https://viewer.example/#!%7B"layers":%5B%7B"type":"image","source":"gs://b/lung/s1%7Cn5:"%7D%5D%7D',
+    ],
+)
+def test_addresses_as_neuroglancer_gives_them(address):
+    assert plain_address(address).rstrip("/") == "https://storage.googleapis.com/b/lung/s1"
+
+
+@pytest.mark.parametrize(
+    "address", ["precomputed://gs://b/lung", "gs://b/a.zip|zip:|zarr2:", "https://v.example/#!{}"]
+)
+def test_addresses_of_other_formats_are_refused(address):
+    with pytest.raises(InputError, match=r"N5|Source tab"):
+        plain_address(address)

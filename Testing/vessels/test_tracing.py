@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, UNKNOWN, VESSEL
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, UNKNOWN, VESSEL
 from lungseg.vessels.learning import tracing
 from lungseg.vessels.learning.options import Method, Options
 from lungseg.vessels.learning.tracing import traced

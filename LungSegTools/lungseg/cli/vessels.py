@@ -1,12 +1,15 @@
 """Commands for vessels."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lungseg.errors import InputError
 from lungseg.vessels.learning.options import Method, Options
+
+if TYPE_CHECKING:
+    from lungseg.imaging.volume import Box
 
 app = typer.Typer(help="Segment and measure vessels in very large volumes.", no_args_is_help=True)
 
@@ -27,6 +30,14 @@ TissueMask = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this dask scheduler's workers.")
 ]
+Classes = Annotated[
+    str | None,
+    typer.Option(metavar="NAME=VALUE,...", help="What the values stand for, such as artery=1,vein=2."),
+]
+Level = Annotated[int, typer.Option(metavar="N", help="The resolution level; 0 is the finest.")]
+BoxText = Annotated[
+    str | None, typer.Option("--box", metavar="X0:X1,Y0:Y1,Z0:Z1", help="Only these voxels of that level.")
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 
 
@@ -36,9 +47,24 @@ def _voxel_um(text: str | None) -> tuple[float, ...] | None:
     return None if text is None else parse_voxel(text)
 
 
-def _print_values(values: dict) -> None:
-    for name, value in values.items():
-        print(f"{name:<27}{'-' if value is None else value if isinstance(value, int) else f'{value:.4g}'}")
+def _box(text: str | None) -> "Box | None":
+    from lungseg.vessels.stores.parts import parse_box
+
+    return None if text is None else parse_box(text)
+
+
+def _print_values(columns: dict[str, dict]) -> None:
+    """A line for each value, under the names of the columns if there are several."""
+
+    def shown(value: float | None) -> str:
+        return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.4g}"
+
+    rows = [["class", *columns]] if len(columns) > 1 else []
+    rows += [
+        [name, *(shown(each[name]) for each in columns.values())] for name in next(iter(columns.values()))
+    ]
+    for name, *cells in rows:
+        print(f"{name:<27}{''.join(f'{cell:<11} ' for cell in cells).rstrip()}")
 
 
 @app.command()
@@ -47,7 +73,7 @@ def train(
         list[str],
         typer.Argument(
             metavar="IMAGE LABELS [IMAGE LABELS]...",
-            help="Labels: 0 not annotated, 1 vessel, 2 background; or a two-valued mask.",
+            help="Labels: 0 not annotated, 1 vessel, 2 background; a plain mask; or named classes.",
         ),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL")],
@@ -86,6 +112,7 @@ def train(
     ] = None,
     coarsen: Annotated[float, typer.Option(help="Learn on voxels this many times as large.")] = 1.0,
     memory_gb: Annotated[float, typer.Option(help="For annotated voxels.")] = Options.memory_gb,
+    classes: Classes = None,
     voxel_size: VoxelSize = None,
     seed: int = 0,
     device: Device = "auto",
@@ -126,6 +153,7 @@ def train(
         unlabelled=unlabelled or (),
         validation=[validation] if validation else (),
         initial=initial,
+        classes=classes,
         voxel_um=_voxel_um(voxel_size),
     )
     print(summary)
@@ -148,6 +176,9 @@ def predict(
             "--labels", metavar="LABELS", help="The mask keeps to this paint, and leans towards it nearby."
         ),
     ] = None,
+    classes: Classes = None,
+    level: Level = 0,
+    box: BoxText = None,
     threshold: float = 0.5,
     keep_specks: Annotated[bool, typer.Option("--keep-specks", help="Only threshold.")] = False,
     tissue: TissueMask = None,
@@ -168,6 +199,9 @@ def predict(
         probability=probability,
         uncertainty=entropy,
         labels=labels,
+        classes=classes,
+        level=level,
+        box=_box(box),
         threshold=threshold,
         clean=not keep_specks,
         tissue=tissue,
@@ -183,6 +217,8 @@ def predict(
 def convert(
     image: Image,
     output: Output,
+    level: Level = 0,
+    box: BoxText = None,
     voxel_size: VoxelSize = None,
     mask: Annotated[
         bool, typer.Option("--mask", help="Coarser levels keep thin structures, not averages.")
@@ -190,10 +226,13 @@ def convert(
 ) -> None:
     """Write a volume in another format, such as multiscale OME-Zarr."""
     from lungseg.vessels.stores.opening import open_source
+    from lungseg.vessels.stores.parts import at_level, cropped
     from lungseg.vessels.stores.writing import check_output, write_source
 
     check_output(output, image)
-    write_source(open_source(image, voxel_um=_voxel_um(voxel_size)), output, is_mask=mask)
+    source = open_source(image, voxel_um=_voxel_um(voxel_size))
+    mask = mask or "classes" in source.metadata
+    write_source(cropped(at_level(source, level, is_mask=mask), _box(box)), output, is_mask=mask)
     print(output)
 
 
@@ -201,39 +240,76 @@ def convert(
 def measure(
     mask: Mask,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="DIR", help="For tables and plots.")
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="For tables, plots and the graph.")
     ] = None,
     image: Annotated[
         str | None, typer.Option("--image", metavar="IMAGE", help="Densities refer to the sample found here.")
     ] = None,
     tissue: TissueMask = None,
-    coarsen: Annotated[float, typer.Option(help="Measure on voxels this many times as large.")] = 1.0,
+    whole_box: Annotated[
+        bool, typer.Option("--whole-box", help="Densities refer to the whole volume, all of which is tissue.")
+    ] = False,
+    mesh: Annotated[
+        bool, typer.Option("--mesh", help="Also write the surface of each class, as STL.")
+    ] = False,
+    classes: Classes = None,
+    level: Level = 0,
+    box: BoxText = None,
     voxel_size: VoxelSize = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Volume fraction, length density, radii, branch points and tortuosity."""
-    from lungseg.vessels.measures.report import measure_to_folder
+    """The graph of the vessels, with lengths, radii, orders, angles and densities."""
+    from lungseg.vessels.measures import morphometry
 
-    _print_values(
-        measure_to_folder(
-            mask,
-            output,
-            voxel_um=_voxel_um(voxel_size),
-            image=image,
-            tissue=tissue,
-            coarsen=coarsen,
-            scheduler=scheduler,
-        )
-    )
+    options: dict = {
+        "voxel_um": _voxel_um(voxel_size),
+        "image": image,
+        "tissue": tissue,
+        "whole_box": whole_box,
+    }
+    options |= {"classes": classes, "level": level, "box": _box(box), "scheduler": scheduler}
+    if output:
+        from lungseg.vessels.measures.report import measure_to_folder
+
+        _print_values(measure_to_folder(mask, output, mesh=mesh, **options).summaries())
+    elif mesh:
+        raise InputError("The mesh needs a place; give a folder with -o.")
+    else:
+        _print_values(morphometry.measure(mask, **options).summaries())
 
 
 @app.command()
-def score(mask: Mask, labels: Annotated[str, typer.Argument(metavar="LABELS")]) -> None:
-    """Dice and centreline Dice, on the annotated voxels only."""
+def graph(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that measure wrote.")],
+    root: Annotated[
+        list[str] | None, typer.Option(metavar="NODE", help="Start its tree here; or X,Y,Z in micrometres.")
+    ] = None,
+    cut: Annotated[list[str] | None, typer.Option(metavar="BRANCH", help="Take it away; or X,Y,Z.")] = None,
+    join: Annotated[
+        list[str] | None, typer.Option(metavar="NODE,NODE", help="Join a free end to a node; or X,Y,Z:X,Y,Z.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the last edit.")] = False,
+) -> None:
+    """Set a root, or cut or join branches, and write the tables and the graph anew. Options are repeatable."""
+    from lungseg.vessels.graph.edits import Action, parse_edit
+    from lungseg.vessels.measures import saved
+    from lungseg.vessels.measures.report import edit_folder
+
+    numbered = saved.load(folder).graph
+    wanted = {Action.JOIN: join, Action.CUT: cut, Action.ROOT: root}
+    edits = [parse_edit(action, text, numbered) for action, texts in wanted.items() for text in texts or ()]
+    _print_values(edit_folder(folder, edits, undo=undo).summaries())
+
+
+@app.command()
+def score(
+    mask: Mask, labels: Annotated[str, typer.Argument(metavar="LABELS")], classes: Classes = None
+) -> None:
+    """Dice, centreline Dice and recall by radius, on the annotated voxels only, and the number of pieces."""
     from lungseg.vessels.scores import score_mask
     from lungseg.vessels.stores.opening import open_source
 
-    _print_values(score_mask(open_source(mask), open_source(labels)))
+    _print_values({"all": score_mask(open_source(mask), open_source(labels), classes)})
 
 
 @app.command()

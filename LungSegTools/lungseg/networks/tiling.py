@@ -74,8 +74,9 @@ def predict_tiled(
     wanted: Callable[[Box], bool] | None = None,
     follow: Follow | None = None,
     stage: str | None = "Predicting",
+    channels: int | None = None,
 ) -> np.ndarray:
-    """One output channel for `image` (channel, z, y, x), or for the box `within` it.
+    """The first output channel, or the first so many `channels`, for `image` (channel, z, y, x) or `within` it.
 
     Each tile is seen with `halo` voxels of context, which are cut from its result; an `unpadded` network
     cuts them itself. Tiles that `overlap`, by that share of their size, are blended with Gaussian weights.
@@ -86,7 +87,7 @@ def predict_tiled(
     """
     within = within or boxes.whole(image.shape[1:])
     shape = boxes.shape_of(within)
-    blend = _Blend(shape, tuple(tile) if overlap else None)
+    blend = _Blend(shape, tuple(tile) if overlap else None, channels or 1)
 
     def view_of(box: Box) -> Box:
         if not (overlap or unpadded):
@@ -105,33 +106,33 @@ def predict_tiled(
         views = [view_of(boxes.placed(t.box, within)) for t in wave]
         for one, view, output in zip(wave, views, _outputs(run, image, views, fill), strict=True):
             box = boxes.placed(one.box, within)
-            blend.add(one.box, output[0][boxes.relative(box, box if unpadded else view)])
+            blend.add(one.box, output[: channels or 1, *boxes.relative(box, box if unpadded else view)])
             report((done := done + 1) / count)
         waiting = [t for t in waiting if t not in wave]
         wave = [t for t in waiting if follow and blend.exceeds(t.core, follow.threshold)]
     report(1.0)
-    return blend.result()
+    return blend.result() if channels else blend.result()[0]
 
 
 class _Blend:
     """Collects the outputs of tiles: their weighted mean if they overlap."""
 
-    def __init__(self, shape: Sequence[int], overlapping_tile: Sequence[int] | None) -> None:
-        self.sums = np.zeros(shape, np.float32)
+    def __init__(self, shape: Sequence[int], overlapping_tile: Sequence[int] | None, channels: int) -> None:
+        self.sums = np.zeros((channels, *shape), np.float32)
         self.weight = _gaussian(overlapping_tile) if overlapping_tile else None
         self.weights = np.zeros(shape, np.float32) if overlapping_tile else np.broadcast_to(1.0, shape)
 
     def add(self, box: Box, values: np.ndarray) -> None:
-        part = boxes.clipped(box, self.sums.shape)
+        part = boxes.clipped(box, self.weights.shape)
         within = boxes.relative(part, box)
         if self.weight is None:
-            self.sums[part] = values[within]
+            self.sums[:, *part] = values[:, *within]
         else:
-            self.sums[part] += values[within] * self.weight[within]
+            self.sums[:, *part] += values[:, *within] * self.weight[within]
             self.weights[part] += self.weight[within]
 
     def exceeds(self, box: Box, threshold: float) -> bool:
-        return bool((self.sums[box] > threshold * self.weights[box]).any())
+        return bool((self.sums[0][box] > threshold * self.weights[box]).any())
 
     def result(self) -> np.ndarray:
         if self.weight is None:

@@ -8,15 +8,15 @@ from lungseg import progress
 from lungseg.errors import InputError
 from lungseg.imaging import boxes
 from lungseg.imaging.volume import Box
-from lungseg.vessels.segment_names import is_vessel_by_value, segment_names
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, UNKNOWN, in_a_class
+from lungseg.vessels.meanings import meaning_of_labels, unclear
+from lungseg.vessels.segment_names import segment_names
 from lungseg.vessels.stores.source import Source
 
-UNKNOWN, VESSEL, BACKGROUND = 0, 1, 2
-# Never stored: the unpainted part of an annotated slice in a two-valued mask.
-PRESUMED = 3
 # What lies this close to a painted vessel was seen, and left out on purpose.
 RIM_VOXELS = 2
 CELL = (64, 128, 128)
+_MOST_VALUES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Labels:
     """A label volume that has been looked through.
 
     `cells` counts the vessel voxels and the annotated voxels in each `CELL`. `annotated` is set for a
-    two-valued mask, marks the slices that hold paint, and broadcasts to the volume.
+    mask without background, marks the slices that hold paint, and broadcasts to the volume.
     """
 
     source: Source
@@ -32,8 +32,12 @@ class Labels:
     meaning: dict[float, int]
     annotated: np.ndarray | None
 
+    @property
+    def classes(self) -> list[int]:
+        return sorted(set(self.meaning.values()) - {BACKGROUND})
+
     def decode(self, stored: np.ndarray, box: Box) -> np.ndarray:
-        """What was read from `box`, as UNKNOWN, VESSEL, BACKGROUND and PRESUMED."""
+        """What was read from `box`, as UNKNOWN, a class, BACKGROUND or PRESUMED."""
         result = np.zeros(stored.shape, np.uint8)
         if self.annotated is not None:
             part = tuple(s if n > 1 else slice(None) for s, n in zip(box, self.annotated.shape, strict=True))
@@ -59,7 +63,7 @@ def believed(labels: np.ndarray) -> np.ndarray:
 
     known, presumed = labels != UNKNOWN, labels == PRESUMED
     if presumed.any():
-        known &= ~presumed | ndimage.maximum_filter(labels == VESSEL, 2 * RIM_VOXELS + 1)
+        known &= ~presumed | ndimage.maximum_filter(in_a_class(labels), 2 * RIM_VOXELS + 1)
     return known
 
 
@@ -81,7 +85,7 @@ def check_same_grid(labels: Source, image: Source) -> None:
 def scan_labels(source: Source) -> Labels:
     """Go through `source` once, and refuse labels from which nothing can be learnt."""
     counts: dict[float, np.ndarray] = {}
-    most_values = max(len(segment_names(source)), 2)
+    most_values = max(len(segment_names(source)), _MOST_VALUES)
     painted = [np.zeros(n, bool) for n in source.shape]
     cell_shape = tuple(-(-np.array(source.shape) // CELL))
     for piece in progress.track(source.filled_pieces(), "Reading the labels"):
@@ -97,14 +101,16 @@ def scan_labels(source: Source) -> Labels:
                 continue
             for value, count in zip(*np.unique(values[paint], return_counts=True), strict=True):
                 if len(counts) == most_values and value.item() not in counts:
-                    raise _unclear(source)
+                    raise unclear(source)
                 counts.setdefault(value.item(), np.zeros(cell_shape, int))[
                     tuple(boxes.start_of(cell) // CELL)
                 ] += count
             for axis, flags in enumerate(painted):
                 flags[part[axis]] |= paint.any(axis=tuple({0, 1, 2} - {axis}))
-    meaning = _meaning(source, set(counts))
-    vessel = sum((counts[value] for value in counts if meaning[value] == VESSEL), np.zeros(cell_shape, int))
+    meaning = meaning_of_labels(source, set(counts))
+    vessel = sum(
+        (counts[value] for value in counts if meaning[value] != BACKGROUND), np.zeros(cell_shape, int)
+    )
     if not vessel.any():
         raise InputError(f"{source.name} marks no vessel; paint some vessels first.")
     if BACKGROUND in meaning.values():
@@ -114,24 +120,7 @@ def scan_labels(source: Source) -> Labels:
         total = _voxels_by_cell(annotated, source.shape)
     if np.sum(total) == vessel.sum():
         raise InputError(f"{source.name} marks nothing but vessel; paint some background too.")
-    return Labels(source, np.stack([vessel, total]), meaning, annotated)
-
-
-def _unclear(source: Source) -> InputError:
-    return InputError(
-        f"The values of {source.name} are not labels; use 1 for vessel and 2 for background, or a 0/1 mask."
-    )
-
-
-def _meaning(source: Source, values: set[float]) -> dict[float, int]:
-    """Slicer numbers segments in the order they were added, so their names decide where there are any."""
-    if named := is_vessel_by_value(source, values):
-        return {value: VESSEL if is_vessel else BACKGROUND for value, is_vessel in named.items()}
-    if source.metadata.get("sparse_labels") or values == {VESSEL, BACKGROUND}:
-        return {VESSEL: VESSEL, BACKGROUND: BACKGROUND}
-    if len(values) < 2:
-        return dict.fromkeys(values, VESSEL)
-    raise _unclear(source)
+    return Labels(source, np.stack([vessel, total]), {value: meaning[value] for value in counts}, annotated)
 
 
 def _annotated_slices(painted: list[np.ndarray]) -> np.ndarray:

@@ -25,7 +25,19 @@ def overview(source: Source, *, voxels: int = OVERVIEW_VOXELS, pooling: str = "m
     stored = np.maximum(np.rint(np.divide(source.shape, level.shape)), 1)
     factors = np.maximum(factor // stored, 1).astype(int)
     array = _pooled(level, factors, pooling)
-    steps = stored * factors
+    return _placed(array, source, stored * factors)
+
+
+def placed_overview(array: np.ndarray, source: Source) -> Volume:
+    """An `array` that `overview` made of `source`."""
+    factor = 2 ** np.rint(np.log2(max(source.shape) / max(array.shape)))
+    steps = np.maximum(np.rint(np.divide(source.shape, array.shape)), 1)
+    return _placed(
+        array, source, np.where(np.ceil(np.divide(source.shape, factor)) == array.shape, factor, steps)
+    )
+
+
+def _placed(array: np.ndarray, source: Source, steps: np.ndarray) -> Volume:
     matrix = source.grid.index_to_ras @ np.diag([*steps, 1])
     matrix[:3, 3] = source.grid.to_ras((np.minimum(steps, source.shape) - 1) / 2)
     return Volume(array, Grid(array.shape, matrix))

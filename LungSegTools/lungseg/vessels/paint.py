@@ -16,7 +16,7 @@ from lungseg.vessels.stores.source import Source
 
 @dataclass(frozen=True)
 class PaintStore:
-    """An OME-Zarr of 0 (not annotated), 1 (vessel) and 2 (background), in which only paint takes space."""
+    """An OME-Zarr with the values of `classes`, in which only paint takes space."""
 
     store: Store
 

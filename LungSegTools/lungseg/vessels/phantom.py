@@ -11,7 +11,7 @@ from scipy import ndimage
 from lungseg.errors import InputError
 from lungseg.files import staged_folder
 from lungseg.imaging import boxes
-from lungseg.vessels.labels import BACKGROUND, VESSEL
+from lungseg.vessels.classes import BACKGROUND, VESSEL
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.stores.writing import write_source
 

@@ -1,6 +1,5 @@
 """The regions that an annotator works through, and how unsure a model is in each."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,15 +23,13 @@ def mean_entropies(
     from lungseg.vessels.cleanup import entropy
     from lungseg.vessels.learning.model import Model
     from lungseg.vessels.prediction import levels_for, predict_region
-    from lungseg.vessels.stores.workspace import workspace
-    from lungseg.vessels.stores.writing import in_chunks
+    from lungseg.vessels.stores.writing import temporarily_in_chunks
     from lungseg.vessels.tissue import find_tissue
 
     loaded, source = Model.load(model), open_source(image)
     predictor, step = loaded.predictor(device), loaded.step_for(source)
     means: list[float | None] = []
-    with tempfile.TemporaryDirectory() as folder, workspace(Path(folder) / "regions") as work:
-        source = in_chunks(source, work)
+    with temporarily_in_chunks(source) as source:
         tissue = find_tissue(source)
         levels = levels_for(loaded, source, tissue)
         for box in progress.track(regions, "Ranking regions"):

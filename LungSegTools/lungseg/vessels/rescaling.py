@@ -19,22 +19,27 @@ def scaled_shape(shape: Sequence[int], step: ArrayLike) -> tuple[int, ...]:
 
 def rescale(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     """`array` as float32 on another number of voxels: interpolated if more, and averaged if fewer."""
-    return _read(array.__getitem__, array.shape, tuple(shape), boxes.whole(shape))
+    return read_rescaled(lambda box: array[..., *box], array.shape[-3:], tuple(shape), boxes.whole(shape))
 
 
 def rescaled(source: Source, shape: tuple[int, ...]) -> Source:
     """`source` as `rescale` would give it, computed as it is read. Its geometry is not adjusted."""
     if shape == source.shape:
         return source
-    read = partial(_read, source.read, source.shape, shape)
+    read = partial(read_rescaled, source.read, source.shape, shape)
     return replace(source, shape=shape, dtype=np.dtype(np.float32), read=read, levels=())
 
 
-def _read(read: Callable[[Box], np.ndarray], old: Sequence[int], new: Sequence[int], box: Box) -> np.ndarray:
+def read_rescaled(
+    read: Callable[[Box], np.ndarray], old: Sequence[int], new: Sequence[int], box: Box
+) -> np.ndarray:
+    """`box` of a volume of the `new` shape, from one of the `old`. Channels may come before z, y and x."""
+    if tuple(old) == tuple(new):
+        return read(box).astype(np.float32, copy=False)
     ranges, weights = zip(*map(_weights, old, new, box), strict=True)
     array = read(ranges).astype(np.float32)
     for matrix in weights:
-        array = np.tensordot(array, matrix, (0, 1))  # takes the first axis and puts it last
+        array = np.tensordot(array, matrix, (-3, 1))  # takes the first of three axes and puts it last
     return array
 
 

@@ -7,7 +7,8 @@ in the same way on the next.
 import numpy as np
 from scipy import ndimage
 
-from lungseg.vessels.labels import RIM_VOXELS, VESSEL, believed
+from lungseg.vessels.classes import in_a_class
+from lungseg.vessels.labels import RIM_VOXELS, believed
 
 # Linear interpolation between slices that are five apart.
 _FADING = np.array([1, 2, 3, 4, 0, 4, 3, 2, 1], np.float32) / 5
@@ -23,7 +24,7 @@ def steered(probability: np.ndarray, labels: np.ndarray, threshold: float) -> np
     if not labels.any():
         return probability
     counted = believed(labels)
-    error = ((labels == VESSEL) * np.float32(255) - probability) * counted
+    error = (in_a_class(labels) * np.float32(255) - probability) * counted
     change = _spread(error) / np.maximum(_spread(counted), 1)
     change = ndimage.gaussian_filter(change, _BLUR, radius=_BLUR_VOXELS)
     change = change.clip(

@@ -1,5 +1,6 @@
 """Where the sample is, so that what surrounds it can be skipped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from lungseg.vessels.overview import overview
 from lungseg.vessels.stores.source import Source
 
 _MASK_VOXELS = 2**21
+_CROPPED_SIDE = 256
 # Structure is local contrast this many times that of the quietest part of the image.
 _CONTRAST_OVER_NOISE = 2.5
 # One speck of noise would pull the outline out to itself.
@@ -28,6 +30,8 @@ class Tissue:
 
     mask: np.ndarray
     shape: tuple[int, ...]
+    # Whether the outline of a sample is known, and not just the edge of what was scanned.
+    outlined: bool = False
 
     @classmethod
     def everywhere(cls, shape: tuple[int, ...]) -> "Tissue":
@@ -39,11 +43,30 @@ class Tissue:
         coarse = overview(mask, pooling="max").array > 0
         if not coarse.any():
             raise InputError(f"{mask.name} is empty; give a mask in which the sample is non-zero.")
-        return cls(coarse, shape)
+        return cls(coarse, shape, outlined=True)
+
+    @classmethod
+    def of_boxes(cls, parts: Sequence[Box], shape: tuple[int, ...]) -> "Tissue":
+        """Covers at least these boxes, as far as they lie in the volume."""
+        result = cls(np.zeros(np.minimum(shape, _CROPPED_SIDE), bool), shape)
+        for box in (boxes.clipped(part, shape) for part in parts):
+            if not boxes.is_empty(box):
+                result._under(box)[...] = True
+        return result
 
     @property
     def share(self) -> float:
         return float(self.mask.mean())
+
+    def cropped(self, box: Box) -> "Tissue":
+        """For the volume that `box` cuts out."""
+        if boxes.shape_of(box) == self.shape:
+            return self
+        picks = [
+            cells[(2 * np.arange(n := min(len(cells), _CROPPED_SIDE)) + 1) * len(cells) // (2 * n)]
+            for cells in self._cells(box)
+        ]
+        return Tissue(self.mask[np.ix_(*picks)], boxes.shape_of(box), self.outlined)
 
     def interior(self) -> "Tissue":
         """Without the rim, which is partly medium."""
@@ -108,7 +131,8 @@ def find_tissue(source: Source, *, margin: bool = True) -> Tissue:
             if ((image[found] < low) | (image[found] > high)).mean() > 0.5:
                 # Where the sample reaches the edge of the field, the untested band beyond it is kept.
                 sample = found | (scanned & ~field & ndimage.maximum_filter(found, (1, 11, 11)))
-    return Tissue(ndimage.maximum_filter(sample, 2 * _MARGIN_CELLS + 1) if margin else sample, source.shape)
+    mask = ndimage.maximum_filter(sample, 2 * _MARGIN_CELLS + 1) if margin else sample
+    return Tissue(mask, source.shape, outlined=sample is not scanned)
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:

@@ -14,15 +14,16 @@ from lungseg.errors import InputError
 from lungseg.files import staged_folder
 from lungseg.networks.devices import choose_device
 from lungseg.networks.training import Checkpoint
+from lungseg.vessels.classes import CLASSES
 from lungseg.vessels.labels import Labels, check_same_grid, scan_labels
 from lungseg.vessels.learning.calibration import calibrate
 from lungseg.vessels.learning.curves import write_curves
 from lungseg.vessels.learning.examples import Crop, labelled_crops, unlabelled_crops
-from lungseg.vessels.learning.fitting import Examples, choose_architecture, fit
+from lungseg.vessels.learning.fitting import Examples, first_network, fit
 from lungseg.vessels.learning.grey_levels import GreyLevels
-from lungseg.vessels.learning.model import Model, step_between
-from lungseg.vessels.learning.network import VesselNet
+from lungseg.vessels.learning.model import FORMAT_VERSION, Model, step_between
 from lungseg.vessels.learning.options import Method, Options
+from lungseg.vessels.meanings import declared
 from lungseg.vessels.stores.opening import Location, open_source
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.tissue import Tissue, find_tissue
@@ -41,12 +42,14 @@ def train_model(
     validation: Sequence[tuple[Location, Location]] = (),
     initial: Model | None = None,
     voxel_um: ArrayLike | None = None,
+    classes: str | None = None,
     checkpoint: Path | None = None,
 ) -> Model:
     """Learn from pairs of image and labels, starting from the weights of `initial` if it is given.
 
     Unannotated tissue of the same images serves as unlabelled data, beside any `unlabelled` images. An
     interrupted training resumes from `checkpoint` if data and options, other than the budget, are the same.
+    `classes` names the values of the labels, as artery=1,vein=2.
     """
     choose_device(options.device)
     if (
@@ -55,7 +58,7 @@ def train_model(
         and initial.method != options.method
     ):
         raise InputError(f"The model to start from was trained by {initial.method}; use that method.")
-    reader = _Reader(options, initial, voxel_um)
+    reader = _Reader(options, initial, voxel_um, classes)
     labelled_voxels = int(options.memory_gb * 2**30 / _BYTES_PER_VOXEL)
     labelled = [crop for pair in volumes for crop in reader.labelled(*pair, labelled_voxels // len(volumes))]
     levels = tuple(dict.fromkeys(crop.levels for crop in labelled))
@@ -71,7 +74,12 @@ def train_model(
         ],
         isotropic=reader.voxel_um is not None and max(reader.voxel_um) < 1.2 * min(reader.voxel_um),
     )
-    identity = (reader.stamps, replace(options, minutes=1, steps=1, device=""), initial and initial.losses)
+    identity = (
+        reader.stamps,
+        replace(options, minutes=1, steps=1, device=""),
+        initial and initial.losses,
+        FORMAT_VERSION,
+    )
     resumable = (
         Checkpoint(checkpoint, hashlib.sha256(repr(identity).encode()).hexdigest()) if checkpoint else None
     )
@@ -81,9 +89,8 @@ def train_model(
 
         architecture, weights, losses, scores = nnunet_training.fit(examples, options, initial, resumable)
     else:
-        architecture = dict(initial.architecture) if initial else choose_architecture(labelled, options)
-        network = initial.network() if initial else VesselNet(**architecture)
-        losses, scores = fit(network, examples, options, trained=bool(initial), checkpoint=resumable)
+        architecture, network, trained = first_network(labelled, options, initial)
+        losses, scores = fit(network, examples, options, trained=trained, checkpoint=resumable)
         if not scores:  # the validation score must stay true of the model
             calibrate(network, labelled, options.device)
         weights = network.cpu().state_dict()
@@ -102,7 +109,10 @@ def train_model(
 class _Reader:
     """Cuts crops from volumes, all at the network's voxel size: the first image's, or the initial model's."""
 
-    def __init__(self, options: Options, initial: Model | None, voxel_um: ArrayLike | None) -> None:
+    def __init__(
+        self, options: Options, initial: Model | None, voxel_um: ArrayLike | None, classes: str | None
+    ) -> None:
+        self._classes = classes
         self.voxel_um = initial.voxel_um if initial else None
         self.coarsen = initial.coarsen if initial else options.coarsen
         self.images: list[tuple[Source, Labels | None]] = []
@@ -112,7 +122,10 @@ class _Reader:
         self._surveys: dict[str, tuple[Tissue, GreyLevels]] = {}
 
     def labelled(self, image: Location, labels: Location, voxels: int) -> list[Crop]:
-        image, labels = open_source(image, voxel_um=self._given_um), open_source(labels)
+        image, labels = (
+            open_source(image, voxel_um=self._given_um),
+            declared(open_source(labels), self._classes),
+        )
         check_same_grid(labels, image)
         scanned = scan_labels(labels)
         if not self.images and not self.voxel_um and image.geometry.voxel_um:
@@ -160,4 +173,7 @@ def train_to_file(
     model.save(output)
     write_curves(model, output)
     score = f", validation Dice {max(dice for _, dice in model.scores):.3f}" if model.scores else ""
-    return f"{output.name}: {model.method}, {len(model.losses)} steps{score}"
+    names = (
+        f" ({', '.join(CLASSES[label].name for label in model.classes)})" if len(model.classes) > 1 else ""
+    )
+    return f"{output.name}: {model.method}{names}, {len(model.losses)} steps{score}"

@@ -7,7 +7,7 @@ from lungseg.errors import InputError
 from lungseg.imaging import boxes
 from lungseg.imaging.morphology import components, depth_mm
 from lungseg.imaging.volume import bounding_box
-from lungseg.vessels.labels import UNKNOWN, VESSEL
+from lungseg.vessels.classes import CLASSES, UNKNOWN
 
 # How far a click may miss a thin vessel, in voxels.
 _CLICK_REACH = 3
@@ -16,29 +16,38 @@ MAX_GAP = 20
 _MAX_SLOPE = 1.5
 
 
-def filled(labels: np.ndarray, where: np.ndarray, label: int) -> np.ndarray:
-    return np.where(where & (labels == UNKNOWN), np.uint8(label), labels)
+def filled(labels: np.ndarray, where: np.ndarray, label: int | np.ndarray) -> np.ndarray:
+    return np.where(where & (labels == UNKNOWN), np.asarray(label, np.uint8), labels)
 
 
 def piece_at(mask: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """The connected part of `mask` that a click at `index` means."""
+    """The connected part of a mask, or of one class of it, that a click at `index` means."""
     at = np.clip(np.rint(index).astype(int), 0, np.array(mask.shape) - 1)
     near = boxes.widened(boxes.box_between(at, at + 1), _CLICK_REACH, mask.shape)
     candidates = np.argwhere(mask[near]) + boxes.start_of(near)
     distances = np.linalg.norm(candidates - index, axis=1)
     if not (distances <= _CLICK_REACH).any():
-        raise InputError("Nothing is suggested there; click on a yellow vessel.")
+        raise InputError("Nothing is suggested there; click on a suggested vessel.")
     pieces = components(mask)
     return pieces == pieces[tuple(candidates[distances.argmin()])]
 
 
 def interpolated(labels: np.ndarray) -> np.ndarray:
-    """Join each vessel that is painted on a single slice to its nearest sections on either side.
+    """Join each vessel that is painted on a single slice to the nearest sections of its class on either side.
 
     The shape is blended along the line between the two sections, which therefore need not overlap.
     """
-    vessel = labels == VESSEL
-    pieces, added = components(vessel), np.zeros(labels.shape, bool)
+    joined = labels
+    for label in CLASSES:
+        if (vessel := labels == label).any():
+            joined = filled(joined, _between_sections(vessel), label)
+    if np.array_equal(joined, labels):
+        raise InputError(f"Nothing to join; paint the same vessel on two slices, at most {MAX_GAP} apart.")
+    return joined
+
+
+def _between_sections(vessel: np.ndarray) -> np.ndarray:
+    pieces, added = components(vessel), np.zeros(vessel.shape, bool)
     for number, box in enumerate(ndimage.find_objects(pieces), 1):
         if 1 not in (size := boxes.shape_of(box)):
             continue
@@ -54,9 +63,7 @@ def interpolated(labels: np.ndarray) -> np.ndarray:
                     for step, shape in enumerate(_between(section, partner, gap), 1):
                         result[at + direction * step] |= shape
                     break
-    if not added.any():
-        raise InputError(f"Nothing to join; paint the same vessel on two slices, at most {MAX_GAP} apart.")
-    return filled(labels, added, VESSEL)
+    return added
 
 
 def _partner(plane: np.ndarray, distance: np.ndarray, gap: int) -> np.ndarray | None:

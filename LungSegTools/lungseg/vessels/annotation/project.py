@@ -7,21 +7,26 @@ import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from lungseg import progress
 from lungseg.errors import InputError
 from lungseg.files import atomic_path, read_json
 from lungseg.imaging import boxes
-from lungseg.imaging.io import write_volume
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, UNKNOWN, check_same_grid, scan_labels
+from lungseg.imaging.io import read_volume, write_volume
+from lungseg.imaging.volume import Box, Volume
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, UNKNOWN
+from lungseg.vessels.labels import check_same_grid, scan_labels
 from lungseg.vessels.learning.grey_levels import GreyLevels
-from lungseg.vessels.overview import overview
+from lungseg.vessels.meanings import declared, stated
+from lungseg.vessels.overview import overview, placed_overview
 from lungseg.vessels.paint import PaintStore
 from lungseg.vessels.stores.opening import is_url, open_source
 from lungseg.vessels.stores.source import Source
 from lungseg.vessels.stores.writing import write_source
 from lungseg.vessels.tissue import find_tissue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "project.json"
 
 
@@ -29,7 +34,8 @@ DESCRIPTION = "project.json"
 class Project:
     """`origin` is the volume as the user gave it, and `image` is that or a chunked copy of it.
 
-    `image` and `labels` are URLs or paths, relative to the folder where they lie within it.
+    `image` and `labels` are URLs or paths, relative to the folder where they lie within it. Without
+    `in_pyramid`, an image that is one level keeps the axes in which it was painted, as a bare array.
     """
 
     folder: Path
@@ -39,6 +45,7 @@ class Project:
     fingerprint: str
     voxel_um: tuple[float, ...] | None
     levels: GreyLevels
+    in_pyramid: bool = True
 
     @classmethod
     def load(cls, folder: Path) -> "Project":
@@ -46,7 +53,7 @@ class Project:
             stored = read_json(folder / DESCRIPTION, FORMAT_VERSION)
         except (FileNotFoundError, ValueError) as error:
             raise InputError(f"{folder} holds no vessel project; if it has moved, open it there.") from error
-        stored.pop("format_version", None)
+        stored.setdefault("in_pyramid", stored.pop("format_version", 1) > 1)
         voxel_um = stored["voxel_um"] and tuple(stored["voxel_um"])
         stored.update(voxel_um=voxel_um, levels=GreyLevels(*stored["levels"]))
         return cls(folder, **stored)
@@ -58,8 +65,20 @@ class Project:
 
     def open_image(self) -> Source:
         return open_source(
-            self.image if is_url(self.image) else self.folder / self.image, voxel_um=self.voxel_um
+            self.image if is_url(self.image) else self.folder / self.image,
+            voxel_um=self.voxel_um,
+            in_pyramid=self.in_pyramid,
         )
+
+    def read_overview(self) -> Volume:
+        """Placed on the image as it lies now, whatever the file says."""
+        return placed_overview(read_volume(self.overview).array, self.open_image())
+
+    def read_overlay(self, box: Box) -> np.ndarray:
+        """The whole-volume result in `box`: its probability and, if it has several, its classes."""
+        probability = open_source(self.probability).read(box)
+        mask = open_source(self.prediction) if self.prediction.exists() else None
+        return np.stack([probability, mask.read(box) if mask and len(stated(mask)) > 1 else 0 * probability])
 
     @property
     def labels_path(self) -> Path:
@@ -72,6 +91,11 @@ class Project:
     @property
     def model(self) -> Path:
         return self.folder / "model.safetensors"
+
+    @property
+    def models(self) -> Path:
+        """The latest model of each method, to compare."""
+        return self.folder / "models"
 
     @property
     def suggesting_model(self) -> Path:
@@ -92,21 +116,24 @@ class Project:
 
 def default_folder(image: str) -> Path | None:
     """Beside the volume; a URL has no such place."""
+    if is_url(image):
+        return None
     name = re.sub(
         r"(\.(ome|nii|seg))?\.[a-z][a-z0-9]{1,3}$", "", Path(image).resolve().name, flags=re.IGNORECASE
     )
-    return None if is_url(image) else Path(image).resolve().with_name(f"{name}-vessels")
+    return Path(image).resolve().with_name(f"{name}-vessels")
 
 
 def prepare_project(
     image: str, folder: Path, *, voxel_um: tuple[float, ...] | None = None, labels: Path | None = None
 ) -> Project:
     """Start a project, or reopen the one in `folder`. The slow steps are done once, and resume."""
-    source = open_source(image, voxel_um=voxel_um)
     origin = image if is_url(image) else str(Path(image).resolve())
+    old = Project.load(folder) if (folder / DESCRIPTION).exists() else None
+    in_pyramid = old.in_pyramid if old else True
+    source = open_source(image, voxel_um=voxel_um, in_pyramid=in_pyramid)
     middle = source.read(boxes.centred([n // 2 for n in source.shape], (1, 256, 256), source.shape))
     fingerprint = hashlib.sha256(repr(source.shape).encode() + middle.tobytes()).hexdigest()
-    old = Project.load(folder) if (folder / DESCRIPTION).exists() else None
     if old and old.fingerprint != fingerprint:
         raise InputError(f"{folder.name} holds the work on another volume; choose another project folder.")
     if old and origin == str((folder / old.image).resolve()) != old.origin:
@@ -121,6 +148,7 @@ def prepare_project(
         fingerprint=fingerprint,
         voxel_um=voxel_um or (old and old.voxel_um) or source.geometry.voxel_um,
         levels=old.levels if old else GreyLevels(0, 1),
+        in_pyramid=in_pyramid,
     )
     if not source.chunked and not (old and (folder / project.image).exists()):
         write_source(source, folder / project.image)
@@ -135,12 +163,12 @@ def prepare_project(
     return project
 
 
-def import_labels(project: Project, location: str, *, complete: bool) -> None:
+def import_labels(project: Project, location: str, *, complete: bool, classes: str | None = None) -> None:
     """Add labels from another tool to the project's paint, wherever there is no paint yet.
 
-    Of a two-valued mask, the rest of each annotated slice becomes background only if it is `complete`.
+    Of a mask without background, the rest of each annotated slice becomes background only if it is `complete`.
     """
-    image, source = project.open_image(), open_source(location)
+    image, source = project.open_image(), declared(open_source(location), classes)
     check_same_grid(source, image)
     labels, paint = scan_labels(source), PaintStore.open(project.labels_path, image)
     for box in progress.track(source.pieces(), "Importing labels"):

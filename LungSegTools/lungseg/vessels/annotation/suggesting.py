@@ -17,11 +17,10 @@ from lungseg.imaging.volume import Box
 from lungseg.vessels.annotation.project import Project
 from lungseg.vessels.labels import scan_labels
 from lungseg.vessels.learning.examples import Crop, labelled_crops
-from lungseg.vessels.learning.fitting import Examples, choose_architecture, fit
+from lungseg.vessels.learning.fitting import Examples, first_network, fit
 from lungseg.vessels.learning.model import Model
-from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.learning.options import Method, Options
-from lungseg.vessels.prediction import predict_region
+from lungseg.vessels.prediction import predict_classes
 from lungseg.vessels.stores.opening import open_source
 from lungseg.vessels.stores.source import Source
 
@@ -37,13 +36,19 @@ _POOL_VOXELS = 2**24
 def suggestions(
     project: Project, box: Box, *, models: Sequence[Path] = (), device: str = "auto"
 ) -> Iterator[np.ndarray]:
-    """Ever better probabilities (0 to 255) for `box`, starting from the newest of the project's and `models`."""
+    """Ever better overlays for `box`, starting from the newest of the project's and `models`.
+
+    Each holds the probability (0 to 255), and then the class of each voxel, which is 0 if the model knows just one.
+    """
     image = project.open_image()
     model = _newest([project.model, project.suggesting_model, *models])
 
     def predict(model: Model) -> np.ndarray:
         levels = project.levels.matched_to(model.levels)
-        return predict_region(model.predictor(device), image, levels, box, step=model.step_for(image))
+        found, classes = predict_classes(
+            model.predictor(device), image, levels, box, step=model.step_for(image)
+        )
+        return np.stack([found, classes * (len(model.classes) > 1)])
 
     if model:
         yield predict(model)
@@ -85,11 +90,11 @@ def write_suggestions(
     found = suggestions(project, box, models=models, device=device)
     for number in count(1):
         with progress.listening(None):
-            probability = next(found, None)
-        if probability is None:
+            overlay = next(found, None)
+        if overlay is None:
             return
         with atomic_path(folder / f"{number:06}.npy") as staged:
-            np.save(staged, probability)
+            np.save(staged, overlay)
         progress.report(f"Suggestion {number}")
 
 
@@ -112,9 +117,8 @@ def _examples(project: Project, image: Source, stored: Source, box: Box, model: 
 
 
 def _trained(model: Model | None, examples: Examples, image: Source, options: Options) -> Model:
-    architecture = model.architecture if model else choose_architecture(examples.labelled, options)
-    network = model.network() if model else VesselNet(**architecture)
-    fit(network, examples, options, trained=model is not None)
+    architecture, network, trained = first_network(examples.labelled, options, model)
+    fit(network, examples, options, trained=trained)
     network.shift_logits(_LOGIT_SHIFT)
     model = model or Model(
         method=options.method,
@@ -123,4 +127,4 @@ def _trained(model: Model | None, examples: Examples, image: Source, options: Op
         levels=(examples.labelled[0].levels,),
         voxel_um=image.geometry.voxel_um,
     )
-    return replace(model, weights=network.cpu().state_dict(), losses=[], scores=[])
+    return replace(model, architecture=architecture, weights=network.cpu().state_dict(), losses=[], scores=[])

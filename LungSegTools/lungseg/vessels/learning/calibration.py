@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import expit
 
 from lungseg.imaging import boxes
-from lungseg.vessels.labels import UNKNOWN, believed
+from lungseg.vessels.classes import UNKNOWN
+from lungseg.vessels.labels import believed
 from lungseg.vessels.learning.examples import Crop
 from lungseg.vessels.learning.missed import MissedVessels
 from lungseg.vessels.learning.model import Predictor
@@ -49,4 +50,4 @@ def _predicted(predictor: Predictor, crops: Sequence[Crop]) -> Iterator[tuple[np
         if crop.labels is not None and crop.labels[box].any()
     ]
     for crop, box, labels in places[:: -(-len(places) // _BOXES)]:
-        yield predictor(crop.source, crop.levels, box), labels
+        yield predictor(crop.source, crop.levels, box)[0], labels

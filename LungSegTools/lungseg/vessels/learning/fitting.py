@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 
+from lungseg.imaging import boxes
 from lungseg.imaging.morphology import depth_mm
 from lungseg.networks.devices import choose_device, on_gpu_or_cpu
 from lungseg.networks.training import Budget, Checkpoint, Validation, train
-from lungseg.vessels.labels import VESSEL
+from lungseg.vessels.classes import CLASSES, in_a_class
 from lungseg.vessels.learning.examples import Crop
-from lungseg.vessels.learning.model import Predictor
+from lungseg.vessels.learning.model import Model, Predictor
 from lungseg.vessels.learning.network import WIDTH, VesselNet
 from lungseg.vessels.learning.objectives import Objective
 from lungseg.vessels.learning.options import Method, Options
 from lungseg.vessels.learning.sampling import Sampler
+from lungseg.vessels.learning.start import NARROW, pretrained
 from lungseg.vessels.learning.tracing import Tracer
 from lungseg.vessels.scores import Overlap
 
@@ -25,12 +28,13 @@ LEARNING_RATE, FINE_TUNING_RATE, WEIGHT_DECAY = 1e-2, 4e-3, 0.2
 # Many small steps learn more in a CPU second than few large ones; a GPU is idle with so little.
 _BATCH = {"cpu": 4}
 _GPU_BATCH = 32
-# Half the channels at the finest level learn as much from a step, and take under half the time.
-_CPU_WIDTH = 16
+_FLAT_PATCH = 64
 _PATIENCE = 4
 # The middle of a wider vessel than this, in voxels, is out of sight of its wall at depth 1.
 _SHALLOW_RADIUS = 10
 _MIN_SLICES = 4
+# Slices this many voxels apart are learnt one by one, since halving along z would lose a vessel that lies in one.
+_THICK = 3
 
 
 @dataclass(frozen=True)
@@ -47,18 +51,62 @@ def budget_of(options: Options) -> Budget:
     )
 
 
+def first_network(
+    crops: Sequence[Crop], options: Options, initial: Model | None
+) -> tuple[dict[str, Any], VesselNet, bool]:
+    """The architecture, the network to start from, and whether it has been trained before."""
+    if initial:
+        own = classes_in(crops)
+        # Paint of some of a model's classes does not take the others from it.
+        classes = list(initial.classes) if set(own) <= set(initial.classes) else own
+        return {**initial.architecture, "classes": classes}, initial.network_for(classes), True
+    architecture = choose_architecture(crops, options)
+    network = VesselNet(**architecture)
+    return architecture, network, pretrained(network)
+
+
 def choose_architecture(crops: Sequence[Crop], options: Options) -> dict[str, Any]:
-    flat = max(len(crop.image) for crop in crops) < _MIN_SLICES
+    slices = max(len(crop.image) for crop in crops)
+    flat = slices < _MIN_SLICES or has_thick_slices(crops)
     depth = options.depth or (2 if flat or _widest_radius(crops) > _SHALLOW_RADIUS else 1)
-    width = _CPU_WIDTH if choose_device(options.device).type == "cpu" and not flat else WIDTH
-    return {"depth": depth, "width": width, "flat": flat, "mismatch": options.method == Method.MISMATCH}
+    width = NARROW if choose_device(options.device).type == "cpu" and not flat else WIDTH
+    return {
+        "depth": depth,
+        "width": width,
+        "flat": flat,
+        "neighbours": flat and slices > 1,
+        "mismatch": options.method == Method.MISMATCH,
+        "classes": classes_in(crops),
+    }
+
+
+def classes_in(crops: Sequence[Crop]) -> list[int]:
+    return [label for label in CLASSES if any(np.any(crop.labels == label) for crop in crops)]
+
+
+def has_thick_slices(crops: Sequence[Crop]) -> bool:
+    """Whether neighbouring slices differ more than voxels that lie several apart within a slice.
+
+    Files often state no voxel size, so the image is asked. Blurring takes out the noise, which differs everywhere.
+    """
+    across = along = 0.0
+    for crop in crops[:8]:
+        middle = boxes.centred(np.array(crop.image.shape) // 2, (32, 256, 256), crop.image.shape)
+        grey = ndimage.gaussian_filter(crop.levels.normalise(crop.image[middle]), (0, 1.5, 1.5))
+        if min(grey.shape) > _THICK:
+            across += abs(np.diff(grey, axis=0)).mean()
+            along += (
+                abs(grey[:, _THICK:] - grey[:, :-_THICK]).mean()
+                + abs(grey[..., _THICK:] - grey[..., :-_THICK]).mean()
+            ) / 2
+    return bool(across > along)
 
 
 def _widest_radius(crops: Sequence[Crop]) -> float:
     """Measured on the most painted slice along each axis, since paint may be one slice thick."""
     radii = [0.0]
     for crop in crops[:32]:
-        vessel = np.asarray(crop.labels) == VESSEL
+        vessel = in_a_class(crop.labels)
         for axis in range(3):
             plane = vessel.take(vessel.sum(axis=tuple({0, 1, 2} - {axis})).argmax(), axis)
             radii.append(float(depth_mm(np.pad(plane, 1), 1).max()))
@@ -69,10 +117,10 @@ def _patch_size(network: VesselNet, crops: Sequence[Crop]) -> list[int]:
     """No larger than the crops need, but three voxels at the coarsest level: with two, torch's bfloat16
     convolution on a CPU computes wrong gradients.
     """
-    multiple, side = np.array(network.multiple), 8 + 4 * network.multiple[2]
+    multiple, side = np.array(network.multiple), 16 + 2 * network.multiple[2]
     largest = np.array([crop.image.shape for crop in crops]).max(axis=0)
     needed = np.maximum((largest + multiple - 1) // multiple, 3) * multiple
-    return np.minimum((1, 2 * side, 2 * side) if multiple[0] == 1 else side, needed).tolist()
+    return np.minimum((1, _FLAT_PATCH, _FLAT_PATCH) if multiple[0] == 1 else side, needed).tolist()
 
 
 def fit(
@@ -107,6 +155,7 @@ def _fit(
         vessel_share=options.vessel_share,
         isotropic=examples.isotropic,
         rng=rng,
+        neighbours=network.neighbours,
     )
     # In a single slice, most vessels are short.
     traces = options.tracing and options.uses_unlabelled and network.multiple[0] > 1
@@ -131,5 +180,5 @@ def _fit(
 def dice_on(crops: Sequence[Crop], predictor: Predictor) -> float:
     overlap = Overlap()
     for crop in crops:
-        overlap.add(predictor(crop.source, crop.levels, crop.source.box) > 0.5, crop.labels)  # type: ignore[arg-type]
+        overlap.add(predictor(crop.source, crop.levels, crop.source.box)[0] > 0.5, crop.labels)  # type: ignore[arg-type]
     return overlap.dice

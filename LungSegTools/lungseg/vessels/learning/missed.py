@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from lungseg.vessels.labels import PRESUMED, RIM_VOXELS, UNKNOWN, VESSEL
+from lungseg.vessels.classes import PRESUMED, UNKNOWN, in_a_class
+from lungseg.vessels.labels import RIM_VOXELS
 
 # Shares of the budget: by now the network knows what a vessel looks like, but has not memorised which are painted.
 WATCH_FROM, WATCH_UNTIL = 0.12, 0.25
@@ -35,7 +36,7 @@ class MissedVessels:
         if spent < WATCH_FROM or (spent > WATCH_UNTIL and not self.suspected):
             return labels
         likely = logits.detach().mean(1).sigmoid() > _LOOKS_LIKE_VESSEL
-        rim = vessel = labels == VESSEL
+        rim = vessel = in_a_class(labels)
         for axis in (1, 2, 3) * RIM_VOXELS:
             rim = rim | rim.roll(1, axis) | rim.roll(-1, axis)
         doubted = likely & (labels == PRESUMED) & ~rim

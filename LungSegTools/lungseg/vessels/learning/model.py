@@ -1,6 +1,6 @@
 """A trained vessel model: one safe file with all that is needed to use it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,25 @@ import numpy as np
 import torch
 
 from lungseg.errors import InputError
+from lungseg.files import check_version
 from lungseg.imaging import boxes
 from lungseg.imaging.volume import Box
 from lungseg.networks.blocks import fold_batch_norm
 from lungseg.networks.inference import Runner
 from lungseg.networks.model_file import load_model, restored, save_model
 from lungseg.networks.tiling import context_of, predict_tiled
-from lungseg.vessels.learning import nnunet_prediction
+from lungseg.vessels.classes import CLASSES, VESSEL
+from lungseg.vessels.learning import contrast, nnunet_prediction
+from lungseg.vessels.learning.examples import Crop
 from lungseg.vessels.learning.grey_levels import GreyLevels
 from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.learning.options import Method
 from lungseg.vessels.stores.source import Source
 
 TILE = (128, 128, 256)
+FORMAT_VERSION = 2
 _KIND = "vessels"
+_STEM = "encoder.0.0.0.weight"
 # Training zooms by more than this, so such a difference in voxel size needs no resampling.
 _SAME_SIZE = 1.12
 _MAX_STEP = 5
@@ -30,29 +35,45 @@ _MAX_STEP = 5
 
 @dataclass(frozen=True)
 class Predictor:
-    """`run` turns normalised grey values into probabilities, which depend on `halo` voxels around them."""
+    """`run` turns inputs (channel, z, y, x) into the outputs of a `VesselNet`, which depend on `halo` voxels around."""
 
     run: Callable[[np.ndarray], np.ndarray]
     halo: tuple[int, ...]
     multiple: tuple[int, ...] = (1, 1, 1)
+    neighbours: bool = False
+    classes: tuple[int, ...] = (VESSEL,)
 
     @classmethod
     def of(cls, network: VesselNet, device: str, *, frozen: bool = False) -> "Predictor":
         runner = Runner(network, device=device, frozen=frozen)
-        return cls(lambda image: runner(image[None, None])[0, 0], network.halo, network.multiple)
+        return cls(
+            lambda inputs: runner(inputs[None])[0],
+            network.halo,
+            network.multiple,
+            network.neighbours,
+            network.classes,
+        )
 
     def __call__(self, image: Source, levels: GreyLevels, box: Box) -> np.ndarray:
-        """The probabilities in any `box`, the same as if the whole volume went through the network at once."""
+        """The outputs in any `box`, the same as if the whole volume went through the network at once."""
         seen = boxes.clipped(context_of(box, self.halo, self.multiple, image.shape), image.shape)
+        around = context_of(
+            seen,
+            (self.neighbours, contrast.REACH, contrast.REACH),
+            (1, contrast.CELL, contrast.CELL),
+            image.shape,
+        )
+        around = boxes.clipped(around, image.shape)
         return predict_tiled(
-            lambda batch: self.run(batch[0, 0])[None, None],
-            levels.normalise(image.read(seen))[None],
+            lambda batch: self.run(batch[0])[None],
+            Crop(image.read(around), levels).inputs(boxes.relative(seen, around), self.neighbours),
             tile=TILE,
             halo=self.halo,
             multiple=self.multiple,
             within=boxes.relative(box, seen),
             fill=None,
             stage=None,
+            channels=1 + len(self.classes) if len(self.classes) > 1 else 1,
         )
 
 
@@ -74,11 +95,18 @@ class Model:
     def save(self, path: Path | str) -> None:
         names = ("method", "architecture", "levels", "voxel_um", "coarsen", "scores")
         tensors = {**self.weights, "losses": torch.tensor(self.losses)}
-        save_model(path, _KIND, tensors, {name: getattr(self, name) for name in names})
+        settings = {name: getattr(self, name) for name in names}
+        save_model(path, _KIND, tensors, {"format_version": FORMAT_VERSION, **settings})
 
     @classmethod
     def load(cls, path: Path | str) -> "Model":
         weights, settings = load_model(path, _KIND)
+        check_version(settings, FORMAT_VERSION, Path(path).name)
+        if "format_version" not in settings and _STEM in weights:
+            # Version 1 saw grey values alone, which is to give local contrast no weight.
+            weights[_STEM] = torch.cat([weights[_STEM], torch.zeros_like(weights[_STEM])], 1)
+        if not set(settings["architecture"].get("classes", ())) <= CLASSES.keys():
+            raise InputError(f"{Path(path).name} names classes that lungseg does not know; train it again.")
         return cls(
             method=Method(settings["method"]),
             architecture=settings["architecture"],
@@ -90,14 +118,31 @@ class Model:
             scores=[(step, score) for step, score in settings["scores"]],
         )
 
+    @property
+    def classes(self) -> tuple[int, ...]:
+        return tuple(self.architecture.get("classes", (VESSEL,)))
+
     def network(self) -> VesselNet:
         if self.architecture["depth"] not in (1, 2):
             raise InputError("This model's network is not one that lungseg trains; train it again.")
         return restored(lambda: VesselNet(**self.architecture), self.weights)
 
+    def network_for(self, classes: Sequence[int]) -> VesselNet:
+        """To train on with paint of these `classes`. If they are others than its own, it learns them anew."""
+        if tuple(classes) == self.classes:
+            return self.network()
+        weights = self.network().state_dict()
+        network = VesselNet(**{**self.architecture, "classes": classes})
+        network.load_state_dict(
+            {k: v for k, v in weights.items() if not k.startswith("classifier.")}, strict=False
+        )
+        return network
+
     def predictor(self, device: str = "auto") -> Predictor:
         if self.method == Method.NNUNET:
-            return Predictor(*nnunet_prediction.predictor(self.architecture, self.weights, device))
+            return Predictor(
+                *nnunet_prediction.predictor(self.architecture, self.weights, device), classes=self.classes
+            )
         network = self.network()
         fold_batch_norm(network)
         return Predictor.of(network, device, frozen=True)

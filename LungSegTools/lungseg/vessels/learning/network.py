@@ -1,12 +1,14 @@
 """The vessel network: a small U-Net with one decoder, or with MisMatch's two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 from lungseg.networks.blocks import ConvUnit, per_axis
+from lungseg.vessels.classes import VESSEL
 
 # Channels at the coarser levels, and at most at the finest.
 WIDTH = 32
@@ -60,11 +62,27 @@ class _Head(nn.Module):
         self.mix = nn.Parameter(torch.randn(width) / width)
         self.weight = nn.Parameter(torch.zeros(width, 1, *self.linear.shape))
         self.bias = nn.Parameter(torch.tensor([_INITIAL_LOGIT]))
-        self._stride, self._padding = per_axis(2, flat), per_axis(1, flat, 0)
+        self._flat = flat
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        kernel = self.mix[:, None, None, None, None] * self.linear + _FREE_SHARE * self.weight
-        return functional.conv_transpose3d(features, kernel, self.bias, self._stride, self._padding)
+        """As a plain convolution with a channel for each voxel of a cell, which is several times as fast."""
+        kernel = self.mix[:, None, None, None] * self.linear + _FREE_SHARE * self.weight[:, 0]
+        deep = 1 if self._flat else 2
+        # Along each axis, the four weights are two taps for each of two voxels.
+        kernel = (
+            kernel.reshape(-1, deep, deep, 2, 2, 2, 2)
+            .permute(2, 4, 6, 0, 1, 3, 5)
+            .flip(4, 5, 6)
+            .flatten(0, 2)
+        )
+        cells = functional.conv3d(features, kernel, self.bias.expand(len(kernel)), padding=(deep - 1, 1, 1))
+        count, _, z, y, x = cells.shape
+        voxels = (
+            cells.unflatten(1, (deep, 2, 2))
+            .permute(0, 4, 1, 5, 2, 6, 3)
+            .reshape(count, 1, deep * z, 2 * y, 2 * x)
+        )
+        return voxels[:, :, slice(None) if self._flat else slice(1, -1), 1:-1, 1:-1]
 
 
 class _Decoder(nn.Module):
@@ -75,12 +93,34 @@ class _Decoder(nn.Module):
         self.head = _Head(width, flat)
 
     def forward(self, levels: list[torch.Tensor]) -> torch.Tensor:
+        """The finest features, for the head."""
         *skips, features = levels
         for block, skip in zip(self.blocks, reversed(skips), strict=True):
             if skip is skips[0]:
                 features = self.narrow(features)
             features = block(functional.interpolate(features, skip.shape[2:]).to(skip.dtype).add_(skip))
-        return self.head(features)
+        return features
+
+
+class _Classifier(nn.Module):
+    """Classes differ in their walls and their company, so it also gets the features that see furthest."""
+
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__()
+        self.near = nn.Conv3d(width, count, 1)
+        self.far = nn.Sequential(ConvUnit(WIDTH, WIDTH, kernel=1), nn.Conv3d(WIDTH, count, 1, bias=False))
+
+    def forward(self, finest: torch.Tensor, coarsest: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+        logits = self.near(finest) + functional.interpolate(self.far(coarsest), finest.shape[2:])
+        return functional.interpolate(logits.float(), size)
+
+
+class Logits(NamedTuple):
+    """`found` has a channel for each decoder, and `which` one for each of several classes."""
+
+    found: torch.Tensor
+    which: torch.Tensor | None
+    coarsest_features: torch.Tensor
 
 
 class VesselNet(nn.Module):
@@ -88,13 +128,26 @@ class VesselNet(nn.Module):
     unpacks them. Per second of training that learns better than a full-resolution U-Net, and predicts
     several times as fast. Nearly all of the work is at the finest level, which has `width` channels. Input
     sides are multiples of `multiple`.
+
+    A `flat` network works slice by slice, and may be given the `neighbours` of each. One output says whether a
+    voxel belongs to any of the `classes`; with several, further outputs say to which.
     """
 
     def __init__(
-        self, *, depth: int = 1, width: int = WIDTH, flat: bool = False, mismatch: bool = False
+        self,
+        *,
+        depth: int = 1,
+        width: int = WIDTH,
+        flat: bool = False,
+        neighbours: bool = False,
+        mismatch: bool = False,
+        classes: Sequence[int] = (VESSEL,),
     ) -> None:
         super().__init__()
-        stem = nn.Sequential(ConvUnit(1, width, kernel=4, stride=2, flat=flat), _plain(width, flat))
+        self.neighbours, self.classes = neighbours, tuple(classes)
+        stem = nn.Sequential(
+            ConvUnit(6 if neighbours else 2, width, kernel=4, stride=2, flat=flat), _plain(width, flat)
+        )
         coarser = [
             nn.Sequential(
                 ConvUnit(inputs, WIDTH, kernel=2, stride=2, flat=flat),
@@ -106,6 +159,7 @@ class VesselNet(nn.Module):
         self.encoder = nn.ModuleList([stem, *coarser])
         blocks = (PositiveShift, NegativeShift) if mismatch else (_plain,)
         self.decoders = nn.ModuleList([_Decoder(block, depth, width, flat) for block in blocks])
+        self.classifier = _Classifier(width, len(classes)) if len(classes) > 1 else None
         # The mean and the log variance of SegPL's variational threshold.
         self.threshold = nn.Linear(WIDTH, 2)
         nn.init.zeros_(self.threshold.weight)
@@ -115,13 +169,15 @@ class VesselNet(nn.Module):
         self.multiple = per_axis(2 ** (depth + 1), flat)
         self.halo = per_axis(_reach(depth, POSITIVE_DILATION if mismatch else 1), flat, 0)
 
-    def logits(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """One channel for each decoder, and the coarsest features."""
+    def logits(self, batch: torch.Tensor) -> Logits:
         levels = []
         for stage in self.encoder:
             batch = stage(batch)
             levels.append(batch)
-        return torch.cat([decoder(levels) for decoder in self.decoders], 1).float(), batch
+        finest = [decoder(levels) for decoder in self.decoders]
+        found = [decoder.head(features) for decoder, features in zip(self.decoders, finest, strict=True)]
+        which = self.classifier(finest[0], batch, found[0].shape[2:]) if self.classifier else None
+        return Logits((torch.cat(found, 1) if len(found) > 1 else found[0]).float(), which, batch)
 
     @torch.no_grad()
     def shift_logits(self, amount: float) -> None:
@@ -129,9 +185,10 @@ class VesselNet(nn.Module):
             decoder.get_parameter("head.bias").add_(amount)
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        """The probability of vessel."""
-        probability = self.logits(batch)[0].sigmoid_()
-        return probability.mean(1, keepdim=True) if len(self.decoders) > 1 else probability
+        """The probability of any class and, if there are several, the logit of each."""
+        found, which, _ = self.logits(batch)
+        probability = found.sigmoid_().mean(1, keepdim=True) if len(self.decoders) > 1 else found.sigmoid_()
+        return probability if which is None else torch.cat([probability, which], 1)
 
 
 def _reach(depth: int, block_reach: int) -> int:

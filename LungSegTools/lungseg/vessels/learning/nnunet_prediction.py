@@ -13,6 +13,7 @@ from torch import nn
 from lungseg.errors import import_extra
 from lungseg.networks.devices import choose_device
 from lungseg.networks.model_file import restored
+from lungseg.vessels.classes import VESSEL
 
 SHAPE_KEYS = (
     "n_stages",
@@ -24,6 +25,10 @@ SHAPE_KEYS = (
 )
 
 
+def _outputs(architecture: Mapping[str, Any]) -> int:
+    return 1 + len(architecture.get("classes", [VESSEL]))
+
+
 def build_network(architecture: Mapping[str, Any]) -> nn.Module:
     """Plans name the classes to import, so only the numbers of a model's plan are stored and trusted."""
     import_extra("nnunetv2", extra="nnunet")
@@ -31,7 +36,7 @@ def build_network(architecture: Mapping[str, Any]) -> nn.Module:
 
     return PlainConvUNet(
         input_channels=1,
-        num_classes=2,
+        num_classes=_outputs(architecture),
         conv_op=nn.Conv3d,
         conv_bias=True,
         norm_op=nn.InstanceNorm3d,
@@ -57,10 +62,13 @@ def predictor(
         window = nnUNetPredictor(use_mirroring=mirroring, device=choose_device(device), allow_tqdm=False)
     window.network, window.allowed_mirroring_axes = network, (0, 1, 2)
     window.configuration_manager = SimpleNamespace(patch_size=architecture["patch"])
-    window.label_manager = SimpleNamespace(num_segmentation_heads=2)
+    window.label_manager = SimpleNamespace(num_segmentation_heads=_outputs(architecture))
 
-    def run(image: np.ndarray) -> np.ndarray:
-        logits = window.predict_sliding_window_return_logits(torch.from_numpy(image)[None])
-        return logits.float().softmax(0)[1].cpu().numpy()
+    def run(inputs: np.ndarray) -> np.ndarray:
+        """It sees the grey values alone, and answers as our own network does."""
+        logits = (
+            window.predict_sliding_window_return_logits(torch.from_numpy(inputs[:1].copy())).float().cpu()
+        )
+        return torch.cat([1 - logits.softmax(0)[:1], logits[1:]]).numpy()
 
     return run, tuple(side // 4 for side in architecture["patch"])

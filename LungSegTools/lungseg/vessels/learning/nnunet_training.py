@@ -23,9 +23,9 @@ from lungseg.imaging.volume import Volume
 from lungseg.networks.devices import on_gpu_or_cpu
 from lungseg.networks.model_file import load_model, save_model
 from lungseg.networks.training import Checkpoint
-from lungseg.vessels.labels import UNKNOWN, VESSEL
+from lungseg.vessels.classes import CLASSES, UNKNOWN
 from lungseg.vessels.learning.examples import Crop
-from lungseg.vessels.learning.fitting import Examples, budget_of, dice_on
+from lungseg.vessels.learning.fitting import Examples, budget_of, classes_in, dice_on
 from lungseg.vessels.learning.model import Model, Predictor
 from lungseg.vessels.learning.nnunet_prediction import SHAPE_KEYS, predictor
 from lungseg.vessels.learning.options import Options
@@ -34,21 +34,24 @@ _DATASET, _CONFIGURATION = "Dataset001_Vessels", "3d_fullres"
 _CHECKPOINT_KIND = "resuming nnU-Net"
 # The planner sizes patches to a GPU's memory. At its default of 8 GB a CPU manages a few steps in ten minutes.
 CPU_MEMORY_TARGET_GB = 0.25
-_LABELS = {"background": 0, "vessel": 1, "ignore": 2}
 
 
 def write_dataset(crops: Sequence[Crop], folder: Path) -> dict[str, Any]:
     """nnU-Net's raw layout, with unannotated voxels as its ignore label. Images are normalised already."""
+    classes = classes_in(crops)
+    numbers = {
+        "background": 0,
+        **{CLASSES[label].name: n for n, label in enumerate(classes, 1)},
+        "ignore": len(classes) + 1,
+    }
     for index, crop in enumerate(crops):
-        labels = np.select(
-            [crop.labels == VESSEL, crop.labels == UNKNOWN], [_LABELS["vessel"], _LABELS["ignore"]]
-        )
+        labels = np.select([crop.labels == label for label in (*classes, UNKNOWN)], range(1, len(numbers)))
         image = Volume.from_ijk(crop.levels.normalise(crop.image), np.eye(4))
         write_volume(image, folder / "imagesTr" / f"crop{index}_0000.nrrd")
         write_volume(image.like(labels.astype(np.uint8)), folder / "labelsTr" / f"crop{index}.nrrd")
     description = {
         "channel_names": {"0": "nonorm"},
-        "labels": _LABELS,
+        "labels": numbers,
         "numTraining": len(crops),
         "file_ending": ".nrrd",
     }
@@ -102,6 +105,8 @@ def fit(
 ) -> tuple[dict[str, Any], dict[str, torch.Tensor], list[float], list[tuple[int, float]]]:
     """Architecture, weights, losses and the final validation score. The schedule is fitted to the budget."""
     import_extra("nnunetv2", extra="nnunet")
+    if initial and list(initial.classes) != classes_in(examples.labelled):
+        raise InputError("nnU-Net cannot go on with other classes than it has learnt; train it anew.")
     return on_gpu_or_cpu(options.device, lambda device: _fit(examples, options, initial, checkpoint, device))
 
 
@@ -119,7 +124,8 @@ def _fit(
         trainer = _prepared_trainer(examples.labelled, root, device, initial)
         network, plan = trainer.network, trainer.configuration_manager
         architecture = {key: plan.network_arch_init_kwargs[key] for key in SHAPE_KEYS} | {
-            "patch": plan.patch_size
+            "patch": plan.patch_size,
+            "classes": classes_in(examples.labelled),
         }
         architecture = json.loads(json.dumps(architecture, default=int))
         state: dict[str, Any] = {"key": checkpoint and checkpoint.key, "seconds": 0.0, "losses": []}

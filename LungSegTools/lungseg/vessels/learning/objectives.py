@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from lungseg.networks.devices import channels_last
-from lungseg.vessels.labels import UNKNOWN, VESSEL
+from lungseg.vessels.classes import UNKNOWN, in_a_class
 from lungseg.vessels.learning.missed import MissedVessels
 from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.learning.options import Method, Options
@@ -19,6 +19,9 @@ from lungseg.vessels.learning.tracing import Tracer
 SUPERVISED_SHARE = 0.4
 DEFAULT_ALPHA = {Method.SEGPL: 0.1, Method.MISMATCH: 1.0}
 THRESHOLD = 0.5
+# A class of which a batch holds fewer voxels than this counts for less.
+_FEW_VOXELS = 20
+CENTRELINE_WEIGHT = 0.3
 _PRIOR_SPREAD, _KL_WEIGHT, _SOFTNESS = 0.1, 0.01, 0.05
 
 
@@ -34,8 +37,21 @@ def segmentation_loss(logits: torch.Tensor, target: torch.Tensor, counted: torch
 
 
 def _decoders_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    vessel, known = labels == VESSEL, labels != UNKNOWN
+    vessel, known = in_a_class(labels), labels != UNKNOWN
     return torch.stack([segmentation_loss(each, vessel, known) for each in logits.unbind(1)]).mean()
+
+
+def centreline_loss(logits: torch.Tensor, centrelines: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy on the centrelines alone, to which a thin vessel adds as much as a wide one."""
+    missed = functional.softplus(-logits.movedim(1, -1)[centrelines])
+    return missed.sum() / max(missed.numel(), 1)
+
+
+def class_loss(which: torch.Tensor, labels: torch.Tensor, classes: tuple[int, ...]) -> torch.Tensor:
+    """Cross-entropy on the painted voxels, in which a small class counts as much as a large one."""
+    likelihoods = which.movedim(1, -1)[painted := in_a_class(labels)].log_softmax(1)
+    members = labels[painted][:, None] == labels.new_tensor(classes)
+    return -((likelihoods * members).sum(0) / (members.sum(0) + _FEW_VOXELS)).mean()
 
 
 @dataclass(frozen=True)
@@ -50,11 +66,14 @@ class Objective:
 
     def __call__(self, spent: float) -> torch.Tensor:
         alpha = self._alpha(spent)
-        images, labels, traced = self._draw(spent, unlabelled=alpha > 0)
-        logits, features = self.network.logits(channels_last(images))
+        images, labels, centrelines, traced = self._draw(spent, unlabelled=alpha > 0)
+        logits, which, features = self.network.logits(channels_last(images))
         if self.options.method != Method.SUPERVISED:
             labels = MissedVessels(self.network.look_alikes).excused(labels, logits, spent)
         loss = _decoders_loss(logits, labels)
+        loss = loss + CENTRELINE_WEIGHT * centreline_loss(logits[: len(centrelines)], centrelines)
+        if which is not None:
+            loss = loss + class_loss(which, labels, self.network.classes)
         if self.tracer and traced is not None:
             loss = loss + self.tracer.weight * _decoders_loss(logits[self.batch :], traced)
         if not alpha:
@@ -64,7 +83,7 @@ class Objective:
         # Traced patches have better pseudo-labels than their own output.
         own = slice(None if traced is None else self.batch)
         logits, features, labels = logits[own], features[own], labels[own]
-        vessel, known = labels == VESSEL, labels != UNKNOWN
+        vessel, known = in_a_class(labels), labels != UNKNOWN
         probability, threshold = logits.detach()[:, 0].sigmoid(), torch.tensor(THRESHOLD)
         if not self.options.fixed_threshold:
             threshold, cost = self._variational_threshold(features, probability, vessel, known)
@@ -73,18 +92,23 @@ class Objective:
 
     def _draw(
         self, spent: float, *, unlabelled: bool
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
-        """Images and their paint, and the traced labels of the unlabelled ones if there are any yet."""
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor | None]:
+        """Inputs, their paint and its centrelines, and the traced labels of the unlabelled ones if there are any."""
         extra = math.ceil(self.batch * self.options.unlabelled_ratio)
         traced = self.tracer and self.tracer.sampler(spent)
         tensor = partial(torch.as_tensor, device=self.network.threshold.weight.device)
-        images, labels = map(
+        images, labels, centrelines = map(
             tensor, self.sampler.draw(self.batch, extra if unlabelled and not traced else 0, spent)
         )
         if not traced:
-            return images, labels, None
-        more, guesses = map(tensor, traced.draw(extra, 0, spent))
-        return torch.cat([images, more]), torch.cat([labels, torch.full_like(guesses, UNKNOWN)]), guesses
+            return images, labels, centrelines, None
+        more, guesses, _ = map(tensor, traced.draw(extra, 0, spent))
+        return (
+            torch.cat([images, more]),
+            torch.cat([labels, torch.full_like(guesses, UNKNOWN)]),
+            centrelines,
+            guesses,
+        )
 
     def _alpha(self, spent: float) -> float:
         if self.options.method not in DEFAULT_ALPHA:

@@ -9,8 +9,8 @@ import torch
 from scipy.special import expit, logit
 
 from lungseg.imaging import boxes
+from lungseg.vessels.classes import BACKGROUND, PRESUMED, UNKNOWN, VESSEL, in_a_class
 from lungseg.vessels.cleanup import measured_pieces
-from lungseg.vessels.labels import BACKGROUND, PRESUMED, UNKNOWN, VESSEL
 from lungseg.vessels.learning.calibration import best_logit
 from lungseg.vessels.learning.examples import Crop
 from lungseg.vessels.learning.missed import MissedVessels
@@ -46,7 +46,7 @@ def traced(probability: np.ndarray, threshold: float, paint: np.ndarray, *, comp
     border may go on beyond it, and is UNKNOWN. `paint` overrules all of that, and so does its presumed
     background if it is `complete`.
     """
-    sure, painted = probability > 255 * threshold, paint == VESSEL
+    sure, painted = probability > 255 * threshold, in_a_class(paint)
     refused = (paint == BACKGROUND) | ((paint == PRESUMED) & complete)
     pieces, lengths, at_border = measured_pieces(
         (probability > 255 * expit(logit(threshold) - _FAINTER)) | painted
@@ -85,7 +85,7 @@ class Tracer:
     def _trace(self) -> list[Crop]:
         found = self._predicted()
         complete, threshold = not MissedVessels(self.network.look_alikes).suspected, 0.5
-        if any((paint == VESSEL).any() for _, _, paint in found):
+        if any(in_a_class(paint).any() for _, _, paint in found):
             pairs = ((probability / np.float32(255), paint) for _, probability, paint in found)
             threshold = expit(best_logit(pairs, complete=complete) - _LENIENCE)
         crops, counts = [], np.zeros(PRESUMED + 1)

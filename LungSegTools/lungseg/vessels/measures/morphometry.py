@@ -1,70 +1,118 @@
-"""Volume fraction, length density, radii, branch points and tortuosity of a vessel mask of any size."""
+"""Measuring a vessel mask: its graph, and the figures that sum it up."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lungseg import progress
-from lungseg.cluster import map_items
 from lungseg.errors import InputError
-from lungseg.imaging import boxes
-from lungseg.vessels.labels import BACKGROUND
-from lungseg.vessels.measures.graph import Branches, find_branches
-from lungseg.vessels.measures.skeleton import trace_block
-from lungseg.vessels.rescaling import rescaled, scaled_shape
+from lungseg.imaging.volume import LPS_TO_RAS, Box
+from lungseg.vessels.graph.branch import Branch, Section
+from lungseg.vessels.graph.edits import Edit, edited
+from lungseg.vessels.graph.ordering import Graph
+from lungseg.vessels.meanings import MaskClasses, declared
+from lungseg.vessels.measures.tracing import trace
 from lungseg.vessels.stores.opening import Location, open_source
-from lungseg.vessels.stores.source import BLOCK
-from lungseg.vessels.stores.workspace import workspace
-from lungseg.vessels.stores.writing import in_chunks, mapped
+from lungseg.vessels.stores.parts import at_level, box_within, cropped, place_in
+from lungseg.vessels.stores.source import Geometry, Source
+from lungseg.vessels.stores.writing import temporarily_in_chunks
 from lungseg.vessels.tissue import Tissue, find_tissue
 
 # The ratio of length to chord says little about a branch that is only a few times as long as it is wide.
 _MIN_RADII_FOR_TORTUOSITY = 4
 _UM3_PER_MM3 = 1e9
+Summary = dict[str, float | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Morphometry:
-    branches: Branches
-    vessel_mm3: float
-    tissue_mm3: float
+    """`traced` are the branches before the `edits`. `names` and `vessel_mm3` go by label.
 
-    @property
-    def tortuosity(self) -> np.ndarray:
-        """Length over chord for each branch; NaN for rings and stubs."""
-        found = self.branches
-        long_enough = found.length_um >= _MIN_RADII_FOR_TORTUOSITY * found.radius_um
-        return np.where(long_enough, found.length_um / found.chord_um, np.nan)
+    `tissue_mm3` is None where nobody has said what densities refer to. `to_lps` leads from points to millimetres.
+    """
 
-    def summary(self) -> dict[str, float | None]:
-        """Radii and tortuosity are weighted by length, and are None where there is none."""
-        found = self.branches
-        length_mm = float(found.step_length_um.sum()) / 1000
-        radii: list = [None] * 3
+    traced: list[Branch]
+    names: dict[int, str]
+    vessel_mm3: dict[int, float]
+    tissue_mm3: float | None
+    voxel_um: float
+    to_lps: np.ndarray
+    edits: tuple[Edit, ...] = ()
+
+    @cached_property
+    def graph(self) -> Graph:
+        return edited(self.traced, self.edits, self.voxel_um)
+
+    def with_edit(self, edit: Edit) -> "Morphometry":
+        return replace(self, edits=(*self.edits, edit.snapped(self.graph, self.voxel_um)))
+
+    def summaries(self) -> dict[str, Summary]:
+        return {name: self.summary(name) for name in self.names.values()}
+
+    def summary(self, name: str | None = None) -> Summary:
+        """Of one class, or of all together. Means and percentiles are weighted by length; what is unknown is None."""
+        labels = [label for label, own in self.names.items() if name in (None, own)]
+        if not labels:
+            raise InputError(f"No class is named '{name}'; the mask has {', '.join(self.names.values())}.")
+        graph = self.graph
+        chosen = np.isin([branch.label for branch in graph.branches], labels)
+        branches = [branch for branch, wanted in zip(graph.branches, chosen, strict=True) if wanted]
+        lengths = np.array([branch.length_um for branch in branches])
+        vessel_mm3, length_mm = sum(self.vessel_mm3[label] for label in labels), float(lengths.sum()) / 1000
+        forks = int((graph.degrees[np.unique(graph.ends[chosen])] > 2).sum())
+        radii: list = [None] * 4
         if length_mm:
-            radii = np.percentile(
-                found.step_radius_um, (10, 50, 90), weights=found.step_length_um, method="inverted_cdf"
-            ).tolist()
-        known = np.isfinite(self.tortuosity)
+            values = np.concatenate([branch.values[:, :2] for branch in branches])
+            weights = np.concatenate([branch.shares_um for branch in branches])
+            found = np.percentile(values, (10, 50, 90), axis=0, weights=weights, method="inverted_cdf")
+            radii = [*found[:, Section.PERIMETER_RADIUS].tolist(), float(found[1, Section.AREA_RADIUS])]
+
+        def mean(values: list[float]) -> float | None:
+            known = np.isfinite(values)
+            return float(np.average(np.array(values)[known], weights=lengths[known])) if known.any() else None
+
+        def density(amount: float) -> float | None:
+            return amount / self.tissue_mm3 if self.tissue_mm3 else None
+
         return {
             "tissue_mm3": self.tissue_mm3,
-            "vessel_mm3": self.vessel_mm3,
-            "volume_fraction": self.vessel_mm3 / self.tissue_mm3,
+            "vessel_mm3": vessel_mm3,
+            "volume_fraction": density(vessel_mm3),
             "length_mm": length_mm,
-            "length_density_mm_per_mm3": length_mm / self.tissue_mm3,
-            **dict(zip(("radius_p10_um", "radius_median_um", "radius_p90_um"), radii, strict=True)),
-            "branches": len(found.length_um),
-            "branch_points": found.branch_points,
-            "branch_points_per_mm3": found.branch_points / self.tissue_mm3,
-            "tortuosity": float(np.average(self.tortuosity[known], weights=found.length_um[known]))
-            if known.any()
-            else None,
+            "length_density_mm_per_mm3": density(length_mm),
+            **dict(
+                zip(
+                    ("radius_p10_um", "radius_median_um", "radius_p90_um", "radius_area_median_um"),
+                    radii,
+                    strict=True,
+                )
+            ),
+            "flattening": mean([branch.means[Section.FLATTENING] for branch in branches]),
+            "branches": len(branches),
+            "unsure_branches": sum(not is_sure(branch) for branch in branches),
+            "branch_points": forks,
+            "branch_points_per_mm3": density(forks),
+            "tortuosity": mean([tortuosity(branch) for branch in branches]),
+            "trees": len(np.unique(graph.tree[chosen])),
+            "loops": int((graph.strahler[chosen] == 0).sum()),
+            "highest_strahler_order": int(graph.strahler[chosen].max(initial=0)),
         }
+
+
+def tortuosity(branch: Branch) -> float:
+    """Length over chord; NaN for a ring or a stub."""
+    chord_um = math.dist(branch.points_um[0], branch.points_um[-1])
+    long_enough = branch.length_um >= _MIN_RADII_FOR_TORTUOSITY * branch.radius_um
+    return branch.length_um / chord_um if chord_um and long_enough else math.nan
+
+
+def is_sure(branch: Branch) -> bool:
+    """Whether any section showed it alone and whole."""
+    return bool(branch.values[:, Section.SURE].any())
 
 
 def measure(
@@ -73,60 +121,76 @@ def measure(
     voxel_um: ArrayLike | None = None,
     image: Location | None = None,
     tissue: Location | None = None,
-    coarsen: float = 1.0,
+    whole_box: bool = False,
+    classes: str | None = None,
+    level: int = 0,
+    box: Box | None = None,
     scratch: Path | None = None,
     scheduler: str | None = None,
 ) -> Morphometry:
-    """Densities refer to the `tissue` mask, or to the sample found in `image`, or else to the whole volume.
+    """Densities refer to the `tissue` mask, the `whole_box` or the sample found in `image`; else there are none.
 
-    A mask that is stored slice by slice is first copied to chunks, in `scratch` if that is given.
+    `classes` names the mask's values, as artery=1,vein=2. `box` (z, y, x) counts voxels of that `level`. A mask
+    that is stored slice by slice is first copied to chunks, in `scratch` if that is given.
     """
-    if not 1 <= coarsen <= 4:
-        raise InputError("Coarsen must be from 1 to 4; change that option.")
-    source = open_source(mask, voxel_um=voxel_um)
-    scan = None if image is None else open_source(image)
-    if scan and scan.shape != source.shape:
-        raise InputError(f"{scan.name} is not the size of {source.name}; give the image that was segmented.")
-    if scan and not source.geometry.voxel_um:
-        source = source.with_voxel(scan.geometry.voxel_um)
-    size_um = source.require_voxel_um()
-    sample = find_tissue(scan, margin=False) if scan and tissue is None else Tissue.everywhere(source.shape)
-    if tissue is not None:
-        sample = Tissue.from_mask(open_source(tissue), source.shape)
-    tissue_mm3 = sample.share * math.prod(source.shape) * math.prod(size_um) / _UM3_PER_MM3
-
-    with (
-        TemporaryDirectory(prefix=".lungseg-", dir=scratch) as folder,
-        workspace(Path(folder) / "mask") as work,
-    ):
-        vessel = mapped(in_chunks(source, work), partial(_as_vessel, source.name))
-        if coarsen > 1:
-            vessel = mapped(rescaled(vessel, scaled_shape(source.shape, coarsen)), partial(np.less, 0.5))
-            size_um = tuple(np.multiply(size_um, source.shape) / vessel.shape)
-        trace, blocks = partial(trace_block, vessel, size_um), boxes.split(vessel.box, BLOCK)
-        traced = sorted(
-            map_items(trace, blocks, scheduler=scheduler, stage="Tracing centrelines"),
-            key=lambda p: boxes.to_text(p[0]),
-        )
-    pieces = [piece for _, piece in traced]
-    count = sum(piece.vessel_voxels for piece in pieces)
-    if not count:
-        raise InputError(f"{source.name} holds no vessel; give a mask in which vessels are 1.")
-    if any(piece.too_wide for piece in pieces):
+    whole = at_level(open_mask(mask, voxel_um, image, classes), level, is_mask=True)
+    source, meaning = cropped(whole, box), MaskClasses.of(whole)
+    voxel_mm3 = math.prod(source.require_voxel_um()) / _UM3_PER_MM3
+    if whole_box and tissue is not None:
+        raise InputError("Densities can refer to the whole box or to a tissue mask; give only one of them.")
+    sample = (
+        Tissue.everywhere(whole.shape)
+        if whole_box
+        else _sample(open_source(mask, voxel_um=voxel_um), image, tissue)
+    )
+    share = sample and replace(sample, shape=whole.shape).cropped(box_within(whole, box)).share
+    with temporarily_in_chunks(source, scratch) as chunked:
+        traced = trace(chunked, meaning.renamed, scheduler)
+    if unsure := sum(not is_sure(branch) for branch in traced.branches):
         progress.note(
-            "Some vessels are over 85 voxels wide; measure again with --coarsen for their centrelines."
+            f"{unsure} of {len(traced.branches)} branches are marked unsure: other vessels or the edge of the volume"
+            " cut all of their sections."
         )
-    progress.report("Joining branches")
-    voxels, radii = np.concatenate([p.voxels for p in pieces]), np.concatenate([p.radii_um for p in pieces])
-    if not np.isfinite(radii).all() or count == math.prod(vessel.shape):
-        raise InputError(f"{source.name} is nearly all vessel; give a mask in which the background is 0.")
     return Morphometry(
-        find_branches(voxels, radii, size_um), count * math.prod(size_um) / _UM3_PER_MM3, tissue_mm3
+        traced.branches,
+        meaning.names_of(traced.voxels),
+        {label: count * voxel_mm3 for label, count in traced.voxels.items()},
+        share * math.prod(source.shape) * voxel_mm3 if share else None,
+        max(source.require_voxel_um()),
+        _to_lps(source.geometry),
     )
 
 
-def _as_vessel(name: str, values: np.ndarray) -> np.ndarray:
-    vessel = (values != 0) & (values != BACKGROUND)
-    if vessel.any() and (found := values[vessel]).min() != found.max():
-        raise InputError(f"{name} holds grey values or several labels; give a mask in which vessels are 1.")
-    return vessel
+def open_mask(
+    mask: Location, voxel_um: ArrayLike | None, image: Location | None, classes: str | None
+) -> Source:
+    """With the voxel size of its `image`, if it states none itself."""
+    source = declared(open_source(mask, voxel_um=voxel_um), classes)
+    if image is not None and not source.geometry.voxel_um and (found := place_in(source, open_source(image))):
+        return source.with_voxel(found[0].geometry.voxel_um)
+    return source
+
+
+def _sample(mask: Source, image: Location | None, tissue: Location | None) -> Tissue | None:
+    """Where the tissue is in the field of the `mask`, if that is known."""
+    scan = mask if image is None else open_source(image)
+    if not (found := place_in(mask, scan)):
+        raise InputError(f"{scan.name} is not the size of {mask.name}; give the image that was segmented.")
+    if tissue is not None:
+        return Tissue.from_mask(open_source(tissue), found[0].shape).cropped(found[1])
+    if image is not None and (sample := find_tissue(found[0], margin=False).cropped(found[1])).outlined:
+        return sample
+    cause = "No tissue was given" if image is None else f"{scan.name} shows no outline of a sample"
+    progress.note(
+        f"{cause}, so densities are left out; give --tissue, or --whole-box if all of it is tissue."
+    )
+    return None
+
+
+def _to_lps(geometry: Geometry) -> np.ndarray:
+    to_index = np.eye(4)
+    to_index[:3] = (
+        np.column_stack([np.eye(3)[::-1], np.negative(geometry.origin_um)])
+        / np.array(geometry.voxel_um)[:, None]
+    )
+    return LPS_TO_RAS @ geometry.grid((1, 1, 1)).index_to_ras @ to_index

@@ -1,23 +1,29 @@
 """Reading Zarr, OME-Zarr and N5, from a folder or a URL."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
+from lungseg import progress
 from lungseg.errors import InputError, import_extra
 from lungseg.files import check_version
 from lungseg.imaging import boxes
 from lungseg.imaging.volume import Box
-from lungseg.vessels.stores.source import Geometry, Source, stated_voxel
+from lungseg.vessels.stores.pyramids import Level, n5_level, ome_levels
+from lungseg.vessels.stores.source import Geometry, Source
 
 FORMAT_VERSION = 1
 METADATA_FILES = (".zarray", ".zattrs", "zarr.json", "attributes.json")
+# A level lies this deep in its group at most, as scale0/image or timepoint0/s0 do.
+_GROUPS_ABOVE = 2
 # tensorstore's default keeps retrying for a quarter of an hour.
 _RETRIES = {"max_retries": 4}
 # Neighbouring tiles share the chunks of their margins. A cached chunk is checked against its file.
@@ -71,40 +77,102 @@ def kvstore(location: str | Path, key: str = "") -> dict[str, str]:
     return {"driver": "http", "base_url": f"{location.rstrip('/')}/{prefix}"}
 
 
-def open_chunked(location: str | Path) -> Source:
-    """`location` is an array, or a group of resolution levels."""
-    name = str(location).replace("\\", "/").rstrip("/").rsplit("/", 1)[-1]
+def open_chunked(location: str | Path, *, in_pyramid: bool = True) -> Source:
+    """`location` is an array, or a group of resolution levels.
+
+    An array that is one level takes its axes and its voxel size from its group, unless `in_pyramid` is off.
+    """
+    location = location.resolve() if isinstance(location, Path) else location.rstrip("/")
+    name = _name(location)
     with storage_errors(f"open {name}"):
-        files = _metadata(location)
-        attributes = _attributes(files)
-        if multiscales := attributes.get("ome", attributes).get("multiscales"):
-            keys = [dataset["path"] for dataset in multiscales[0].get("datasets", [])]
-        else:
-            keys = [""] if _driver(files) else []
-        keys = keys or list(
-            takewhile(lambda key: _driver(_metadata(location, key)), (f"s{n}" for n in count()))
-        )
-        if not keys:
+        try:
+            group, attributes, levels = _levels(location, in_pyramid)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"The description of {name} is damaged; restore its attributes.") from error
+        if not levels:
             raise InputError(
                 f"{name} is not a Zarr array, an OME-Zarr image or an N5 data set; check the address."
             )
-        attributes = _attributes(_metadata(location, keys[0])) | attributes
-        axes, voxel_um = _ome_axes(multiscales[0]) if multiscales else ([], _n5_voxel(attributes))
-        axes = axes or attributes.get("_ARRAY_DIMENSIONS", [])
-        stores = [Store(_open_array(location, key, axes, name), name) for key in keys]
+        name = name if group == location else f"{_name(group)}/{levels[0].key}"
+        stores = [Store(_open_array(group, level.key, list(level.axes), name), name) for level in levels]
     own = attributes.get("lungseg", {})
     check_version(own, FORMAT_VERSION, name)
-    geometry = Geometry(voxel_um, np.array(own["index_to_ras"]) if own.get("index_to_ras") else None)
+    geometries = [level.geometry for level in levels]
+    if own.get("index_to_ras"):
+        placed = Geometry(None, np.array(own["index_to_ras"]))
+        steps = [2 ** int(level.key) for level in levels]
+        matrices = [placed.of_part((step - 1) / 2, step).index_to_ras for step in steps]
+        geometries = [
+            replace(each, index_to_ras=matrix) for each, matrix in zip(geometries, matrices, strict=True)
+        ]
     stamp = str(location)
-    if isinstance(location, Path):
-        stamp = f"{location.resolve()} {(location / keys[0]).stat().st_mtime_ns}"
-    finest, *coarser = (store.source(geometry, stamp) for store in stores)
-    listed = stores[0].stored_chunks if own and isinstance(location, Path) else None
+    if isinstance(group, Path):
+        stamp = f"{location} {(group / levels[0].key).stat().st_mtime_ns}"
+    finest, *coarser = (
+        store.source(geometry, stamp) for store, geometry in zip(stores, geometries, strict=True)
+    )
+    listed = stores[0].stored_chunks if own and isinstance(group, Path) else None
     if listed and own.get("sparse_labels"):
         # Labels change in place, which the folder's own time does not show.
-        chunks = [file for file in (Path(location) / keys[0]).glob("*/*/*") if file.name.isdigit()]
+        chunks = [file for file in (Path(group) / levels[0].key).glob("*/*/*") if file.name.isdigit()]
         stamp += f" {len(chunks)} {sum(file.stat().st_mtime_ns for file in chunks)}"
     return replace(finest, stamp=stamp, levels=tuple(coarser), metadata=own, stored_chunks=listed)
+
+
+def _name(location: str | Path) -> str:
+    return location.name if isinstance(location, Path) else location.rsplit("/", 1)[-1]
+
+
+def _levels(location: str | Path, in_pyramid: bool) -> tuple[str | Path, dict[str, Any], list[Level]]:
+    """The group that `location` is or lies in, its attributes, and the levels from `location` on."""
+    files = _metadata(location)
+    attributes, is_array = _attributes(files), _driver(files) is not None
+    if levels := ome_levels(attributes):
+        return location, attributes, levels
+    above = list(_groups_above(location)) if in_pyramid else []
+    if not is_array:
+        inherited = {key: value for _, _, each in reversed(above) for key, value in each.items()} | attributes
+        return location, {}, _n5_levels(location, inherited, 0)
+    for group, key, own in above:
+        if key in (keys := [level.key for level in ome_levels(own)]):
+            return group, own, ome_levels(own)[keys.index(key) :]
+    if above and re.fullmatch(r"s\d+", above[0][1]):
+        inherited = {key: value for _, _, each in reversed(above) for key, value in each.items()}
+        return above[0][0], {}, _n5_levels(above[0][0], inherited, int(above[0][1][1:]))
+    level = n5_level("", attributes, {}, {})
+    axes = level.axes or attributes.get("_ARRAY_DIMENSIONS", [])
+    if in_pyramid and not axes and _driver(files) == "zarr" and _name(location).isdigit():
+        progress.note(
+            f"Level {_name(location)} lies outside its OME-Zarr folder, so its axes are taken as z, y, x; the Human"
+            " Organ Atlas stores x, y, z, so keep its .zattrs file beside the level."
+        )
+    return location, {}, [replace(level, axes=axes)]
+
+
+def _groups_above(location: str | Path) -> Iterator[tuple[str | Path, str, dict[str, Any]]]:
+    """The nearest folders that hold `location`, each with the way back down and its attributes."""
+    key = ""
+    for _ in range(_GROUPS_ABOVE):
+        key = f"{_name(location)}/{key}".rstrip("/")
+        if isinstance(location, str) and not urlsplit(location).path.strip("/"):
+            return
+        location = location.parent if isinstance(location, Path) else location.rsplit("/", 1)[0]
+        try:
+            yield location, key, _attributes(_metadata(location))
+        except ValueError as error:
+            # Servers forbid, more often than they deny, what lies outside a public data set.
+            if not str(error).startswith(("PERMISSION_DENIED", "UNAUTHENTICATED", "INVALID_ARGUMENT")):
+                raise
+
+
+def _n5_levels(group: str | Path, attributes: dict[str, Any], first: int) -> list[Level]:
+    finest, levels = _attributes(_metadata(group, "s0")), []
+    for key in (f"s{number}" for number in count(first)):
+        if not _driver(files := _metadata(group, key)):
+            break
+        level = n5_level(key, _attributes(files), attributes, finest)
+        levels.append(replace(level, axes=level.axes or _attributes(files).get("_ARRAY_DIMENSIONS", [])))
+    return levels
 
 
 def _metadata(location: str | Path, key: str = "") -> dict[str, Any]:
@@ -142,30 +210,3 @@ def _open_array(location: str | Path, key: str, axes: list[str], name: str) -> A
     spatial = [axis for axis in names if axis in tuple("zyx")]
     array = array.transpose([spatial.index(axis) for axis in "zyx" if axis in spatial])
     return (array if "z" in spatial else array[None])[ts.d[:].label["z", "y", "x"]]
-
-
-def _ome_axes(multiscale: dict[str, Any]) -> tuple[list[str], tuple[float, ...] | None]:
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", [])]
-    names = [axis["name"].lower() for axis in axes]
-    steps = [
-        step["scale"]
-        for holder in (multiscale, *multiscale.get("datasets", [])[:1])
-        for step in holder.get("coordinateTransformations", [])
-        if step["type"] == "scale"
-    ]
-    if not steps or not set("zyx") <= set(names):
-        return names, None
-    scale = np.prod(steps, axis=0)
-    return names, stated_voxel([scale[names.index(a)] for a in "zyx"], axes[names.index("x")].get("unit", ""))
-
-
-def _n5_voxel(attributes: dict[str, Any]) -> tuple[float, ...] | None:
-    """By the convention of n5-viewer or that of Neuroglancer. A level states the size of the finest one."""
-    sizes, unit = attributes.get("resolution", []), attributes.get("units", [""])[0]
-    if isinstance(viewer := attributes.get("pixelResolution"), dict):
-        sizes, unit = viewer["dimensions"], viewer.get("unit", "")
-    axes = [axis.lower() for axis in attributes.get("axes", "xyz")]
-    if len(sizes) != 3 or sorted(axes) != list("xyz"):
-        return None
-    sizes = np.multiply(sizes, np.atleast_2d(attributes.get("downsamplingFactors", 1))[0])
-    return stated_voxel([sizes[axes.index(axis)] for axis in "zyx"], unit)

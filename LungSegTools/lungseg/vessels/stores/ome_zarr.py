@@ -58,7 +58,10 @@ def describe(folder: Path, geometry: Geometry, *, levels: int = 1, **own: Any) -
             "path": str(level),
             "coordinateTransformations": [
                 {"type": "scale", "scale": (voxel * 2**level).tolist()},
-                {"type": "translation", "translation": (voxel * (2**level - 1) / 2).tolist()},
+                {
+                    "type": "translation",
+                    "translation": (geometry.origin_um + voxel * (2**level - 1) / 2).tolist(),
+                },
             ],
         }
         for level in range(levels)

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,17 +32,40 @@ def check_size(shape: Sequence[int], name: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """The voxel size (z, y, x), which is None while unknown, and the placement that a file gave, if any."""
+    """The voxel size (z, y, x), which is None while unknown, and the placement that a file gave, if any.
+
+    `origin_um` (z, y, x) is the centre of the first voxel, in the coordinates of OME-Zarr.
+    """
 
     voxel_um: tuple[float, ...] | None = None
     index_to_ras: np.ndarray | None = None
+    origin_um: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+    @property
+    def is_placed(self) -> bool:
+        return self.voxel_um is not None or self.index_to_ras is not None
 
     def grid(self, shape: Sequence[int]) -> Grid:
         """Without a placement the axes are LPS, as Slicer loads a stack, and an unknown step is drawn as 1."""
         if self.index_to_ras is not None:
             return Grid(tuple(shape), self.index_to_ras)
         z, y, x = np.divide(self.voxel_um, 1000) if self.voxel_um else np.ones(3)
-        return Grid(tuple(shape), LPS_TO_RAS @ [[0, 0, x, 0], [0, y, 0, 0], [z, 0, 0, 0], [0, 0, 0, 1]])
+        up, back, left = np.divide(self.origin_um, 1000 if self.voxel_um else 1)
+        return Grid(
+            tuple(shape), LPS_TO_RAS @ [[0, 0, x, left], [0, y, 0, back], [z, 0, 0, up], [0, 0, 0, 1]]
+        )
+
+    def of_part(self, first: ArrayLike, step: ArrayLike = 1) -> "Geometry":
+        """For voxels `step` times as large, of which the first is centred on the index `first`."""
+        first, step = np.broadcast_to(first, 3), np.broadcast_to(step, 3)
+        matrix, size = self.index_to_ras, np.array(self.voxel_um or (1.0, 1.0, 1.0))
+        if matrix is not None:
+            matrix = matrix @ np.vstack([np.column_stack([np.diag(step), first]), (0, 0, 0, 1)])
+        origin = self.origin_um + first * size
+        if not self.voxel_um:
+            # Without a size, the origin counts in voxels.
+            return Geometry(None, matrix, tuple((origin / step).tolist()))
+        return Geometry(tuple((size * step).tolist()), matrix, tuple(origin.tolist()))
 
     def with_voxel(self, voxel_um: ArrayLike) -> "Geometry":
         """The same axes with another voxel size: one number, or three in z, y, x order."""
@@ -50,14 +73,20 @@ class Geometry:
         matrix = self.index_to_ras
         if matrix is not None:
             matrix = matrix @ np.diag([*(size / 1000 / np.linalg.norm(matrix[:3, :3], axis=0)), 1])
-        return Geometry(tuple(size.tolist()), matrix)
+        origin = self.origin_um * size / (self.voxel_um or 1)
+        return Geometry(tuple(size.tolist()), matrix, tuple(origin.tolist()))
 
 
-def stated_voxel(sizes: Sequence[float], unit: str) -> tuple[float, ...] | None:
-    """A header's voxel size in micrometres. 1 x 1 x 1 mm is what programs write when they do not know."""
-    um = {"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "m": 1e6, "meter": 1e6}
+def unit_um(unit: str) -> float:
+    """How many micrometres a unit is; 0 if it is unknown."""
+    um = {"nm": 1e-3, "nanometer": 1e-3, "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "centimeter": 1e4}
     um |= dict.fromkeys(("um", "\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0)
-    voxel = tuple(round(float(size) * um.get(unit.lower(), 0), 6) for size in sizes)
+    return (um | {"m": 1e6, "meter": 1e6}).get(unit.lower().replace("metre", "meter"), 0)
+
+
+def stated_voxel(sizes: Iterable[float], unit: str) -> tuple[float, ...] | None:
+    """A header's voxel size in micrometres. 1 x 1 x 1 mm is what programs write when they do not know."""
+    voxel = tuple(round(float(size) * unit_um(unit), 6) for size in sizes)
     return voxel if len(voxel) == 3 and min(voxel) > 0 and not np.allclose(voxel, 1000) else None
 
 
@@ -128,7 +157,16 @@ class Source:
         return 1 << min(max(fitting, 1).bit_length() - 1, 6)
 
     def with_voxel(self, voxel_um: ArrayLike | None) -> "Source":
-        return self if voxel_um is None else replace(self, geometry=self.geometry.with_voxel(voxel_um))
+        if voxel_um is None:
+            return self
+        geometry, levels = self.geometry.with_voxel(voxel_um), []
+        for level in self.levels:
+            known = level.geometry.voxel_um and self.geometry.voxel_um
+            steps = np.rint(np.divide(self.shape, level.shape))
+            if known:
+                steps = np.divide(level.geometry.voxel_um, self.geometry.voxel_um)  # type: ignore[arg-type]
+            levels.append(replace(level, geometry=geometry.of_part((steps - 1) / 2, steps)))
+        return replace(self, geometry=geometry, levels=tuple(levels))
 
     def require_voxel_um(self) -> tuple[float, ...]:
         if self.geometry.voxel_um is None:

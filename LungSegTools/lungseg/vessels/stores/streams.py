@@ -15,7 +15,7 @@ from lungseg.errors import InputError
 from lungseg.imaging.formats import nifti as nifti_format
 from lungseg.imaging.formats import nrrd as nrrd_format
 from lungseg.imaging.io import read_stored
-from lungseg.imaging.volume import Grid
+from lungseg.imaging.volume import LPS_TO_RAS, Grid
 from lungseg.vessels.stores.source import Geometry, Source, reader_of_slices, stated_voxel
 from lungseg.vessels.stores.stacks import decoding, stamp_of
 
@@ -88,7 +88,14 @@ def _geometry(ijk_to_ras: np.ndarray | None, oriented: bool) -> Geometry:
         return Geometry()
     matrix = ijk_to_ras[:, [2, 1, 0, 3]]
     voxel_um = stated_voxel(np.linalg.norm(matrix[:3, :3], axis=0).tolist(), "mm")
-    return Geometry(voxel_um, matrix if oriented else None)
+    if not oriented:
+        return Geometry(voxel_um)
+    # Only along the axes that a volume without a placement has does the origin mean the same in OME-Zarr.
+    is_plain = voxel_um and np.allclose(
+        Geometry(voxel_um).grid((1, 1, 1)).index_to_ras[:3, :3], matrix[:3, :3]
+    )
+    origin_um = 1000 * (LPS_TO_RAS @ matrix)[2::-1, 3] if is_plain else np.zeros(3)
+    return Geometry(voxel_um, matrix, tuple(origin_um.tolist()))
 
 
 def _read_whole(path: Path) -> Source:
@@ -135,7 +142,7 @@ class _Stream:
 
 def _stated_grid(source: Source) -> Grid | None:
     """None if the source has neither a voxel size nor a placement, so that no file claims either for it."""
-    return source.grid if source.geometry.voxel_um or source.geometry.index_to_ras is not None else None
+    return source.grid if source.geometry.is_placed else None
 
 
 def write_nrrd(source: Source, path: Path) -> None:

@@ -1,10 +1,12 @@
 """Writing a volume of any size, in the format that the ending of its name stands for."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -55,7 +57,7 @@ def write_source(source: Source, path: Path | str, *, is_mask: bool = False) -> 
             store = ome_zarr.level_store(folder, level, shape, source.dtype)
             blocks = boxes.split(boxes.whole(shape), ome_zarr.CHUNK)
             work.run(partial(_copy_block, halved.read, store), blocks, stage="Adding levels", step=str(level))
-        own = {"sparse_labels": True} if source.metadata.get("sparse_labels") else {}
+        own = {key: source.metadata[key] for key in ("sparse_labels", "classes") if key in source.metadata}
         ome_zarr.describe(folder, source.geometry, levels=len(shapes), **own)
         _put_in_place(folder, path, work)
 
@@ -83,6 +85,16 @@ def in_chunks(source: Source, work: Workspace, name: str = "image") -> Source:
     _copy(source, folder := work.folder / f"{name}.zarr", work)
     store = ome_zarr.level_store(folder, 0, source.shape, source.dtype, chunk=_chunk(source), cached=True)
     return replace(source, read=store.read, chunked=True)
+
+
+@contextmanager
+def temporarily_in_chunks(source: Source, scratch: Path | None = None) -> Iterator[Source]:
+    """`in_chunks`, for work that does not resume. The copy lies in `scratch`, or among the temporary files."""
+    with (
+        TemporaryDirectory(prefix=".lungseg-", dir=scratch, ignore_cleanup_errors=True) as folder,
+        workspace(Path(folder) / "copy") as work,
+    ):
+        yield in_chunks(source, work)
 
 
 def mapped(source: Source, function: Callable[[np.ndarray], np.ndarray]) -> Source:

@@ -1,0 +1,1 @@
+"""The vessel graph: branches with their centrelines and radii, their order, edits, and files."""
