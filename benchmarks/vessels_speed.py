@@ -1,8 +1,8 @@
 """Speed and memory of the vessel tools.
 
-    python benchmarks/vessels_speed.py peers | size SLICES FOLDER | suggest ../shared/data/vessels
+    python benchmarks/vessels_speed.py peers | measure | size SLICES FOLDER | suggest ../shared/data/vessels
 
-`peers` needs MONAI and nnU-Net. Speed does not depend on the weights, so there they are random.
+`peers` needs MONAI. Speed does not depend on the weights, so there they are random.
 """
 
 import json
@@ -29,10 +29,8 @@ SIDE = 1838  # of the paper's volumes
 def speed(name: str, run: Callable[[np.ndarray], object], image: np.ndarray) -> None:
     start = time.process_time()
     run(image)
-    print(
-        f"{name:<48}{image.size / (time.process_time() - start) / 1e6:8.3f} million voxels a CPU second",
-        flush=True,
-    )
+    rate = image.size / (time.process_time() - start) / 1e6
+    print(f"{name:<48}{rate:8.3f} million voxels a CPU second", flush=True)
 
 
 def peers() -> None:
@@ -41,7 +39,7 @@ def peers() -> None:
 
     from lungseg.networks.blocks import fold_batch_norm
     from lungseg.networks.devices import mixed_precision
-    from lungseg.vessels.learning import nnunet_prediction
+    from lungseg.vessels.learning.examples import Crop
     from lungseg.vessels.learning.grey_levels import GreyLevels
     from lungseg.vessels.learning.model import Predictor
     from lungseg.vessels.learning.network import VesselNet
@@ -58,28 +56,36 @@ def peers() -> None:
 
     @torch.inference_mode()
     def monai(array: np.ndarray) -> torch.Tensor:
-        return sliding_window_inference(torch.from_numpy(array)[None, None], 128, 1, network, mode="gaussian")
+        inputs = torch.from_numpy(Crop(array, GreyLevels(0, 1)).inputs(source.box))
+        return sliding_window_inference(inputs[None], 128, 1, network, mode="gaussian")
 
     speed("MONAI, 128 voxel windows, default overlap", monai, image)
     network.to(memory_format=torch.channels_last_3d)
     with mixed_precision(torch.device("cpu")):
         speed("MONAI, with our precision and memory layout", monai, image)
 
-    # What nnU-Net's planner makes of xbrain at the memory target for a CPU.
-    plan = {
-        "n_stages": 4,
-        "features_per_stage": [32, 64, 128, 256],
-        "kernel_sizes": [3] * 4,
-        "strides": [1, 2, 2, 2],
-    }
-    plan |= {"n_conv_per_stage": 2, "n_conv_per_stage_decoder": 2, "patch": [32, 56, 56]}
-    weights = nnunet_prediction.build_network(plan).state_dict()
-    small = image[:64, :84, :84].copy()
-    speed(
-        "nnU-Net's predictor, mirroring off",
-        nnunet_prediction.predictor(plan, weights, "cpu", mirroring=False)[0],
-        small,
-    )
+
+def measuring() -> None:
+    """A sparse network of 67 million voxels, and one wide vessel. The peer only thins and takes distances."""
+    from skimage.morphology import skeletonize
+
+    from lungseg.vessels.measures.morphometry import measure
+    from lungseg.vessels.phantom import draw_tube
+
+    network = np.tile(np.pad(make_vessels(seed=2)[1], ((0, 64), (0, 0), (0, 0))), (2, 4, 4))
+    wide = np.zeros((180, 180, 400), bool)
+    draw_tube(wide, [(90, 88, -80), (90, 92, 480)], 80)
+    for name, mask in {"network": network, "wide vessel": wide}.items():
+        speed(
+            f"{name}: lungseg",
+            lambda m: print(measure(Source.of_array(m, voxel_um=1)).summary()["branches"]),
+            mask,
+        )
+        speed(
+            f"{name}: scikit-image and SciPy",
+            lambda m: ndimage.distance_transform_edt(m)[skeletonize(m)],
+            mask,
+        )
 
 
 def command(*arguments: object) -> None:
@@ -156,7 +162,7 @@ def suggest(data: Path) -> None:
                     assert child.poll() is None
                     time.sleep(0.02)
                 overlap = Overlap()
-                overlap.add(np.load(file) > 127, scored)
+                overlap.add(np.load(file)[0] > 127, scored)
                 found.append(
                     {"seconds": round(time.perf_counter() - start, 1), "dice": round(overlap.dice, 2)}
                 )
@@ -177,6 +183,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["peers"]:
             peers()
+        case ["measure"]:
+            measuring()
         case ["size", slices, folder]:
             size(int(slices), Path(folder))
         case ["suggest", folder]:

@@ -110,7 +110,7 @@ class Region:
             return False
         self._store.write(self.box, labels, before=self.labels)
         self.labels = labels
-        if len(segments) == self.paint_node.GetSegmentation().GetNumberOfLayers() > 1:
+        if len(segments) == len(_PAINT_LOOKS) and self.paint_node.GetSegmentation().GetNumberOfLayers() > 1:
             self.set_labels(labels)  # an overlap that stayed would count as a new stroke at each save
         self._show_suggestion()
         return True

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from host.fixtures import app  # noqa: F401
+from host.shortcuts import quick_jobs  # noqa: F401
 from lungseg.vessels.phantom import make_vessels
 from lungseg.vessels.stores.source import Source
 

@@ -52,7 +52,7 @@ def test_augmented_patches_hold_a_vessel_and_keep_labels_on_their_voxels(vessels
     crop = Crop(vessels[1] * np.float32(4), PLAIN, (2 - vessels[1]).astype(np.uint8))
     images, labels, lines = sampler_of(crop).draw(100, 0, spent=0)
     assert (labels == VESSEL).any(axis=(1, 2, 3)).all()
-    assert (labels[lines] == VESSEL).all()
+    assert (labels[lines > 0] == VESSEL).all()
     assert ((images[:, 0] > 2) == (labels == VESSEL)).mean(axis=(1, 2, 3)).min() > 0.96
 
 

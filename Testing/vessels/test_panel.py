@@ -290,7 +290,7 @@ def test_two_models_are_overlaid(app, panel, project, model_file, monkeypatch):
     assert panel.logic.region.paint_node.GetDisplayNode().GetVisibility2D()
 
 
-def test_measures_wait_for_a_voxel_size(app, tmp_path, vessels):
+def test_measures_wait_for_a_voxel_size(app, quick_jobs, tmp_path, vessels):
     tifffile.imwrite(tmp_path / "lung.tif", vessels[0])
     panel = app.open("HiPCTVessels")
     app.fill(panel.ui.imageEdit, tmp_path / "lung.tif")

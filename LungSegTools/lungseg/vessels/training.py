@@ -89,8 +89,8 @@ def train_model(
 
         architecture, weights, losses, scores = nnunet_training.fit(examples, options, initial, resumable)
     else:
-        architecture, network, trained = first_network(labelled, options, initial)
-        losses, scores = fit(network, examples, options, trained=trained, checkpoint=resumable)
+        architecture, network = first_network(labelled, options, initial)
+        losses, scores = fit(network, examples, options, trained=bool(initial), checkpoint=resumable)
         if not scores:  # the validation score must stay true of the model
             calibrate(network, labelled, options.device)
         weights = network.cpu().state_dict()

@@ -117,8 +117,8 @@ def _examples(project: Project, image: Source, stored: Source, box: Box, model: 
 
 
 def _trained(model: Model | None, examples: Examples, image: Source, options: Options) -> Model:
-    architecture, network, trained = first_network(examples.labelled, options, model)
-    fit(network, examples, options, trained=trained)
+    architecture, network = first_network(examples.labelled, options, model)
+    fit(network, examples, options, trained=model is not None)
     network.shift_logits(_LOGIT_SHIFT)
     model = model or Model(
         method=options.method,

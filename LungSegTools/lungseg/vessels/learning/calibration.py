@@ -17,13 +17,16 @@ from lungseg.vessels.learning.model import Predictor
 from lungseg.vessels.learning.network import VesselNet
 from lungseg.vessels.scores import Overlap
 
-# The smallest come first, and win a tie.
-_LOGITS = (0.0, 0.3, -0.3, 0.6, -0.6, 1.0, -1.0, 1.5, -1.5, 2.0, -2.0, 2.5, -2.5)
+_LOGITS = (-2.5, -2.0, -1.5, -1.0, -0.6, -0.3, 0.0, 0.3, 0.6, 1.0, 1.5, 2.0, 2.5)
+# Dice hardly notices thin vessels, so this much of it is given up for a threshold that finds more of them.
+_SPARED_DICE = 0.0015
+# In logits. Labels that are learnt by heart score the same at any threshold.
+_MOST_LENIENCE = 2.5
 _BOX, _BOXES = (128, 128, 128), 64
 
 
 def best_logit(pairs: Iterable[tuple[np.ndarray, np.ndarray]], *, complete: bool) -> float:
-    """The threshold at which probabilities overlap most with their labels.
+    """The lowest threshold at which probabilities overlap nearly best with their labels.
 
     Labels that miss vessels still show where the walls of the painted ones are.
     """
@@ -33,7 +36,9 @@ def best_logit(pairs: Iterable[tuple[np.ndarray, np.ndarray]], *, complete: bool
         probability, labels = probability[counted], labels[counted]
         for logit, overlap in zip(_LOGITS, overlaps, strict=True):
             overlap.add(probability > expit(logit), labels)
-    return _LOGITS[int(np.argmax([overlap.dice for overlap in overlaps]))]
+    dice = np.array([overlap.dice for overlap in overlaps])
+    near = np.array(_LOGITS)[dice >= dice.max() - _SPARED_DICE]
+    return float(max(near[0], near[-1] - _MOST_LENIENCE))
 
 
 def calibrate(network: VesselNet, crops: Sequence[Crop], device: str) -> None:

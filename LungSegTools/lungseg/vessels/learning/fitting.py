@@ -53,16 +53,15 @@ def budget_of(options: Options) -> Budget:
 
 def first_network(
     crops: Sequence[Crop], options: Options, initial: Model | None
-) -> tuple[dict[str, Any], VesselNet, bool]:
-    """The architecture, the network to start from, and whether it has been trained before."""
+) -> tuple[dict[str, Any], VesselNet]:
+    """The architecture, and the network to start from."""
     if initial:
         own = classes_in(crops)
         # Paint of some of a model's classes does not take the others from it.
         classes = list(initial.classes) if set(own) <= set(initial.classes) else own
-        return {**initial.architecture, "classes": classes}, initial.network_for(classes), True
+        return {**initial.architecture, "classes": classes}, initial.network_for(classes)
     architecture = choose_architecture(crops, options)
-    network = VesselNet(**architecture)
-    return architecture, network, pretrained(network)
+    return architecture, pretrained(VesselNet(**architecture))
 
 
 def choose_architecture(crops: Sequence[Crop], options: Options) -> dict[str, Any]:

@@ -21,7 +21,8 @@ DEFAULT_ALPHA = {Method.SEGPL: 0.1, Method.MISMATCH: 1.0}
 THRESHOLD = 0.5
 # A class of which a batch holds fewer voxels than this counts for less.
 _FEW_VOXELS = 20
-CENTRELINE_WEIGHT = 0.3
+# More finds thinner vessels still, and draws them too wide.
+CENTRELINE_WEIGHT = 0.4
 _PRIOR_SPREAD, _KL_WEIGHT, _SOFTNESS = 0.1, 0.01, 0.05
 
 
@@ -41,10 +42,12 @@ def _decoders_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return torch.stack([segmentation_loss(each, vessel, known) for each in logits.unbind(1)]).mean()
 
 
-def centreline_loss(logits: torch.Tensor, centrelines: torch.Tensor) -> torch.Tensor:
+def centreline_loss(logits: torch.Tensor, emphasis: torch.Tensor) -> torch.Tensor:
     """Cross-entropy on the centrelines alone, to which a thin vessel adds as much as a wide one."""
-    missed = functional.softplus(-logits.movedim(1, -1)[centrelines])
-    return missed.sum() / max(missed.numel(), 1)
+    weights = emphasis[on_line := emphasis > 0].float()
+    return functional.softplus(-logits.movedim(1, -1)[on_line]).mean(1).mul(
+        weights
+    ).sum() / weights.sum().clamp(1)
 
 
 def class_loss(which: torch.Tensor, labels: torch.Tensor, classes: tuple[int, ...]) -> torch.Tensor:
@@ -66,12 +69,12 @@ class Objective:
 
     def __call__(self, spent: float) -> torch.Tensor:
         alpha = self._alpha(spent)
-        images, labels, centrelines, traced = self._draw(spent, unlabelled=alpha > 0)
+        images, labels, emphasis, traced = self._draw(spent, unlabelled=alpha > 0)
         logits, which, features = self.network.logits(channels_last(images))
         if self.options.method != Method.SUPERVISED:
             labels = MissedVessels(self.network.look_alikes).excused(labels, logits, spent)
         loss = _decoders_loss(logits, labels)
-        loss = loss + CENTRELINE_WEIGHT * centreline_loss(logits[: len(centrelines)], centrelines)
+        loss = loss + CENTRELINE_WEIGHT * centreline_loss(logits[: len(emphasis)], emphasis)
         if which is not None:
             loss = loss + class_loss(which, labels, self.network.classes)
         if self.tracer and traced is not None:
@@ -93,20 +96,20 @@ class Objective:
     def _draw(
         self, spent: float, *, unlabelled: bool
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor | None]:
-        """Inputs, their paint and its centrelines, and the traced labels of the unlabelled ones if there are any."""
+        """Inputs, their paint and its emphasis, and the traced labels of the unlabelled ones if there are any."""
         extra = math.ceil(self.batch * self.options.unlabelled_ratio)
         traced = self.tracer and self.tracer.sampler(spent)
         tensor = partial(torch.as_tensor, device=self.network.threshold.weight.device)
-        images, labels, centrelines = map(
+        images, labels, emphasis = map(
             tensor, self.sampler.draw(self.batch, extra if unlabelled and not traced else 0, spent)
         )
         if not traced:
-            return images, labels, centrelines, None
+            return images, labels, emphasis, None
         more, guesses, _ = map(tensor, traced.draw(extra, 0, spent))
         return (
             torch.cat([images, more]),
             torch.cat([labels, torch.full_like(guesses, UNKNOWN)]),
-            centrelines,
+            emphasis,
             guesses,
         )
 

@@ -61,8 +61,10 @@ def murray(names: list[str], forks: Columns) -> Figure:
     for name, colour in _colours(names).items():
         own = forks["class"] == name
         axes.plot(parent[own], children[own], "o", color=colour, markersize=4, alpha=0.6, label=name)
-    ends = np.percentile([*parent, *children] or [1], (0, 100)) * (0.5, 2)
+    low, high = np.log10(np.percentile([*parent, *children] or [1], (0, 100)))
+    ends = 10 ** np.array([np.floor(low - 0.1), np.ceil(high + 0.1)])
     axes.loglog(ends, ends, color="grey", linewidth=1)
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     axes.set(xlabel="Parent's radius³ (µm³)", ylabel="Sum of the children's radii³ (µm³)")
-    axes.set_title("Murray's law holds on the line" if len(parent) else "There is no fork")
+    axes.set_title("Forks on the line obey Murray's law" if len(parent) else "There is no fork")
     return _finished(figure, names)
