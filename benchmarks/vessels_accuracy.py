@@ -123,7 +123,8 @@ def run(folder: Path, scenario: str, data: str, method: str, seed: int) -> dict:
     probability = predict_region(model.predictor("cpu"), image, model.levels[0], image.box)
     steered = Overlap()
     truth = np.where(case.truth, VESSEL, BACKGROUND) * ~case.annotated
-    steered.add(decide(probability, scan_labels(paint).read(image.box)), truth)
+    labels = scan_labels(paint).read(image.box)
+    steered.add(decide(probability, labels, steer=not model.has_thick_slices), truth)
     return scores(decide(probability), case) | {"dice_with_paint": steered.dice, "steps": len(model.losses)}
 
 

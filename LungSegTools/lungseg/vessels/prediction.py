@@ -80,13 +80,18 @@ def predict_classes(
 
 
 def decide(
-    probability: np.ndarray, labels: np.ndarray | None = None, *, threshold: float = 0.5, clean: bool = True
+    probability: np.ndarray,
+    labels: np.ndarray | None = None,
+    *,
+    threshold: float = 0.5,
+    clean: bool = True,
+    steer: bool = True,
 ) -> np.ndarray:
-    """The mask for a `probability` from 0 to 255. It keeps to `labels`, and leans towards them nearby.
+    """The mask for a `probability` from 0 to 255. It keeps to `labels`, and to `steer` it leans towards them nearby.
 
     To `clean` it is to bridge short gaps and to drop specks.
     """
-    if labels is not None:
+    if labels is not None and steer:
         probability = steered(probability, labels, threshold)
     mask = (
         without_specks(bridged(probability, threshold), threshold) if clean else probability > 255 * threshold
@@ -160,7 +165,9 @@ def predict_volume(
         else:
             # A box seldom shows the outline of the sample, and a pyramid shows the whole at little cost.
             sample = find_tissue(whole).cropped(seen) if whole.levels else find_tissue(source)
-        levels = levels_for(loaded, source, sample)
+        if not (keep_background or sample.touches(wanted)):
+            raise InputError("The box lies outside the sample; choose another, or give --keep-background.")
+        levels = levels_for(loaded, source, sample if sample.share else Tissue.everywhere(source.shape))
         if keep_background:
             sample = Tissue.everywhere(source.shape)
         elif sample.share < 1:
@@ -187,7 +194,7 @@ def predict_volume(
             each for each in boxes.split(wanted, BLOCK) if sample.touches(each) or painted.touches(each)
         ]
         hard = level_store(work.folder / f"mask-{rule}", 0, source.shape, np.uint8)
-        cut = _DecideBlock(soft, which, hard, threshold, clean, scanned, seen)
+        cut = _DecideBlock(soft, which, hard, threshold, clean, not loaded.has_thick_slices, scanned, seen)
         work.run(cut, blocks, stage="Cleaning up", step=rule, scheduler=scheduler)
 
         stamp = f"{digest} {source.stamp} {step} {sample.share}"
@@ -238,6 +245,7 @@ class _DecideBlock:
     mask: Store
     threshold: float
     clean: bool
+    steer: bool
     labels: Labels | None
     place: Box
 
@@ -246,7 +254,9 @@ class _DecideBlock:
         seen = boxes.widened(box, margin, self.mask.array.shape)
         paint = self.labels.read(boxes.placed(seen, self.place)) if self.labels else None
         core = boxes.relative(box, seen)
-        mask = decide(self.probability.read(seen), paint, threshold=self.threshold, clean=self.clean)[core]
+        mask = decide(
+            self.probability.read(seen), paint, threshold=self.threshold, clean=self.clean, steer=self.steer
+        )[core]
         classes = self.classes.read(box) if self.classes else np.uint8(VESSEL)
         if self.classes and paint is not None:
             classes = np.where(in_a_class(paint[core]), paint[core], classes)

@@ -35,6 +35,8 @@ _SHALLOW_RADIUS = 10
 _MIN_SLICES = 4
 # Slices this many voxels apart are learnt one by one, since halving along z would lose a vessel that lies in one.
 _THICK = 3
+# Noise alone differs as much either way.
+_CLEARLY = 1.3
 
 
 @dataclass(frozen=True)
@@ -86,19 +88,17 @@ def classes_in(crops: Sequence[Crop]) -> list[int]:
 def has_thick_slices(crops: Sequence[Crop]) -> bool:
     """Whether neighbouring slices differ more than voxels that lie several apart within a slice.
 
-    Files often state no voxel size, so the image is asked. Blurring takes out the noise, which differs everywhere.
+    Files often state no voxel size, so the image is asked. It is blurred along y alone, which weakens the noise
+    equally along z and x.
     """
     across = along = 0.0
     for crop in crops[:8]:
         middle = boxes.centred(np.array(crop.image.shape) // 2, (32, 256, 256), crop.image.shape)
-        grey = ndimage.gaussian_filter(crop.levels.normalise(crop.image[middle]), (0, 1.5, 1.5))
+        grey = ndimage.gaussian_filter1d(crop.levels.normalise(crop.image[middle]), 3, axis=1)
         if min(grey.shape) > _THICK:
-            across += abs(np.diff(grey, axis=0)).mean()
-            along += (
-                abs(grey[:, _THICK:] - grey[:, :-_THICK]).mean()
-                + abs(grey[..., _THICK:] - grey[..., :-_THICK]).mean()
-            ) / 2
-    return bool(across > along)
+            across += np.square(np.diff(grey, axis=0)).mean()
+            along += np.square(grey[..., _THICK:] - grey[..., :-_THICK]).mean()
+    return bool(across > _CLEARLY * along)
 
 
 def _widest_radius(crops: Sequence[Crop]) -> float:

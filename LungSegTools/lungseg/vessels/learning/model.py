@@ -122,6 +122,11 @@ class Model:
     def classes(self) -> tuple[int, ...]:
         return tuple(self.architecture.get("classes", (VESSEL,)))
 
+    @property
+    def has_thick_slices(self) -> bool:
+        """Then the next slice is too unlike this one for paint to be carried across."""
+        return bool(self.architecture.get("neighbours"))
+
     def network(self) -> VesselNet:
         if self.architecture["depth"] not in (1, 2):
             raise InputError("This model's network is not one that lungseg trains; train it again.")

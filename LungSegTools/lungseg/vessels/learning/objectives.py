@@ -23,6 +23,8 @@ THRESHOLD = 0.5
 _FEW_VOXELS = 20
 # More finds thinner vessels still, and draws them too wide.
 CENTRELINE_WEIGHT = 0.4
+# On thick slices a small section is as often the rim of a vessel in the next slice as a thin vessel.
+_THICK_SLICE_WEIGHT = 0.1
 _PRIOR_SPREAD, _KL_WEIGHT, _SOFTNESS = 0.1, 0.01, 0.05
 
 
@@ -74,7 +76,8 @@ class Objective:
         if self.options.method != Method.SUPERVISED:
             labels = MissedVessels(self.network.look_alikes).excused(labels, logits, spent)
         loss = _decoders_loss(logits, labels)
-        loss = loss + CENTRELINE_WEIGHT * centreline_loss(logits[: len(emphasis)], emphasis)
+        weight = _THICK_SLICE_WEIGHT if self.network.neighbours else CENTRELINE_WEIGHT
+        loss = loss + weight * centreline_loss(logits[: len(emphasis)], emphasis)
         if which is not None:
             loss = loss + class_loss(which, labels, self.network.classes)
         if self.tracer and traced is not None:
