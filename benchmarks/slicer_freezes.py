@@ -86,7 +86,7 @@ def measure(folder: Path) -> bool:
         timed(f"Swap two names in the {lobe}", app.click, "Red", patient.on_bronchus(panel, other))
     timed("Undo", app.type, "Ctrl+Z")
     timed("Show the lobes", app.select_row, panel.ui.fissureTree, panel.lobes.fissures.items[3])
-    app.type("F")
+    app.type("U")
     off_fissure = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 8, 1))[:3])
     app.click("Red", off_fissure)
     timed("Move a fissure", app.click, "Red", off_fissure, "Right")

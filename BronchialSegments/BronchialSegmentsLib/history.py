@@ -18,6 +18,7 @@ class History:
         self._panel, self._logic, ui = panel, panel.logic, panel.ui
         self._buttons = [
             (ui.checkStep, (ui.undoButton, ui.redoButton)),
+            (ui.vesselsStep, (ui.vesselsUndoButton, ui.vesselsRedoButton)),
             (ui.lobesStep, (ui.lobesUndoButton, ui.lobesRedoButton)),
         ]
         self._others: list[tuple[Any, tuple[Any, Any]]] = []

@@ -9,7 +9,7 @@ from lungseg.extension import layers, nodes, segmentations
 from lungseg.extension.state import State
 from LungSegToolsLib import results
 
-MASKS = ("airways", "lobes")
+MASKS = ("airways", "lobes", "arteries", "veins")
 
 
 def fingerprint(node: Any) -> list[float]:

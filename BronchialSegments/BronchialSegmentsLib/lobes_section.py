@@ -51,7 +51,7 @@ class LobesSection:
         tree.setColumnWidth(1, tree.fontMetrics().horizontalAdvance("000000"))
         fit_to_rows(tree, len(LOBES))
         panel.ui.fissureTree.connect("itemSelectionChanged()", lambda: panel.attempt(self._on_select))
-        panel.on_click(panel.ui.fissureButton, self._pick, "F")
+        panel.on_click(panel.ui.fissureButton, self._pick, "U")
 
     def refresh(self, session: "Session | None") -> None:
         ui, has_lobes = self._ui, session is not None and session.case.lobes is not None

@@ -14,8 +14,8 @@ from lungseg.export.format_table import DOCUMENTS
 from lungseg.extension.logic import Logic
 from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import LOBES
-from LungSegToolsLib import resected
-from LungSegToolsLib.logic import LungSegToolsLogic
+from LungSegToolsLib import resected, vessel_views
+from LungSegToolsLib.logic import CASE_PART, LungSegToolsLogic
 from LungSegToolsLib.tasks import measure_in_ct
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from lungseg.imaging.volume import Volume
 
 _TASKS = "BronchialSegmentsLib.tasks"
-_INPUTS = ("ct", "airways", "lobes")
+_INPUTS = ("ct", "airways", "lobes", *vessel_views.KINDS)
 _OPERATION, _SUPPLIED = "earlier operation", "supplied"
 SETTINGS = asdict(Settings())
 
@@ -37,7 +37,12 @@ class BronchialSegmentsLogic(Logic):
     logic.session.correct(Swap(1, 2)); logic.export("C:/results"); logic.wait()
     """
 
-    defaults: ClassVar = SETTINGS | {"view": "tree", "format": "results", "review_list": ""}
+    defaults: ClassVar = SETTINGS | {
+        "view": "tree",
+        "format": "results",
+        "review_list": "",
+        "columns": "density",
+    }
     # Shared, so that the panel and a script never hold two versions of one case.
     _session: "ClassVar[Session | None]" = None
 
@@ -83,8 +88,15 @@ class BronchialSegmentsLogic(Logic):
         if segments and not self.resected[resected.KEY]:
             self.resected[resected.KEY] = resected.in_words(segments)
 
-    def select(self, ct: Any = None, airways: Any = None, lobes: Any = None) -> None:
-        """Choose the input. Masks that are not given are those already made for `ct`, or else are to be found."""
+    def select(
+        self, ct: Any = None, airways: Any = None, lobes: Any = None, arteries: Any = None, veins: Any = None
+    ) -> None:
+        """Choose the input. Masks that are not given are those already made for `ct`, or else are to be found.
+
+        Vessels that LungSegTools found count only if they were edited, since a mask has lost what the network saw.
+        """
+        from LungSegToolsLib.results import edited_node
+
         record = records.find_record(ct, None)
         self.state.set_node("ct", ct)
         for role, given in (("airways", airways), ("lobes", lobes)):
@@ -92,11 +104,14 @@ class BronchialSegmentsLogic(Logic):
                 (record and record.GetNodeReference(role)) or ct.GetNodeReference(f"lungseg.{role}")
             )
             self.state.set_node(role, given or known or None)
+        for role, given in (("arteries", arteries), ("veins", veins)):
+            known = ct and ((record and record.GetNodeReference(role)) or edited_node(ct, role))
+            self.state.set_node(role, given or known or None)
 
     @property
     def needs_ct(self) -> bool:
-        """Whether a mask has to be found in the CT."""
-        return bool(self.state.node("ct")) and not (self.state.node("airways") and self.state.node("lobes"))
+        """Whether networks have to run, as they do on any CT: at least to see its fissures."""
+        return bool(self.state.node("ct"))
 
     def reconcile(self) -> None:
         """If the lobes are the CT's own, let an edit of its lungs reach them, as LungSegTools does."""
@@ -128,12 +143,16 @@ class BronchialSegmentsLogic(Logic):
         masks, prints = dict.fromkeys(MASKS), {"ct": results.placement(ct)} if ct else {}
         origin: dict[str, Any] = {"models": {}, "warnings": []}
         for role in (role for role in MASKS if chosen[role]):
+            if chosen[role].GetAttribute(CASE_PART) and not chosen[role].GetSaveWithScene():
+                raise InputError(
+                    f"The node selected as {role} only shows this case; select a mask of your own."
+                )
             if ct:
                 results.check_in_place(ct, chosen[role])
             masks[role] = read_mask_node(chosen[role], f"The mask selected as {role}")
             prints[role], made = fingerprint(chosen[role]), results.origin_of(chosen[role])
             origin["models"] |= {stage: name for stage, name in made["models"].items() if stage == role}
-            origin["warnings"] += made["warnings"]
+            origin["warnings"] += made["warnings"] * (role not in vessel_views.KINDS)
             if role == "lobes" and ct and made["models"].get(role, _SUPPLIED) != _SUPPLIED:
                 origin["lobes_made_with"] = made.get("resected")
 
@@ -154,8 +173,17 @@ class BronchialSegmentsLogic(Logic):
             corrections=session.record["corrections"] if session else [],
             settings={key: self.state[key] for key in SETTINGS},
             resected=stated,
+            vessels=self._irreplaceable_vessels(session, chosen),
             **masks,
         )
+
+    @staticmethod
+    def _irreplaceable_vessels(session: "Session | None", chosen: dict[str, Any]) -> Any:
+        """The case's vessels, if neither a CT nor a mask that is still in the scene would give them again."""
+        if session is None or any(map(session.record.node, vessel_views.KINDS)):
+            return None
+        is_only_copy = chosen["ct"] is None or session.case.models.get("vessels") == _SUPPLIED
+        return session.case.found_vessels if is_only_copy else None
 
     def _only_restated(self, session: "Session", stated: list[int] | None) -> bool:
         """Whether nothing has changed but the segments that are stated as resected, within the same lobes."""
@@ -306,7 +334,7 @@ class BronchialSegmentsLogic(Logic):
         """Read the scene now, and give the rest of `measures` as work that needs none."""
         session = self.current()
         case, ct = session.case, self._ct_volume(session)
-        return lambda: measure_in_ct(case.masks(), ct)
+        return lambda: measure_in_ct(case.masks(), ct, case)
 
     def export(
         self, folder: Path | str, format: str = "results", then: Callable[[], object] | None = None

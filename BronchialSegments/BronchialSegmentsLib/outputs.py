@@ -12,7 +12,7 @@ from lungseg.bronchi.case import Case
 from lungseg.extension import nodes, segmentations
 from lungseg.extension.state import State
 from lungseg.imaging import boxes
-from lungseg.imaging.anatomy import TABLES
+from lungseg.imaging.anatomy import TABLES, VESSEL_KINDS
 from lungseg.imaging.volume import Box, Volume
 
 TITLES = {
@@ -102,7 +102,7 @@ class Outputs:
 
 def prepare(case: Case, *, whole: bool) -> None:
     """Fill the case's caches with what showing it takes, which a thread can do. `whole` includes its full maps."""
-    for name in ("warnings", "virtual_branches", *("bronchi", "segments") * whole):
+    for name in ("warnings", "virtual_branches", "vessel_masks", *("bronchi", "segments") * whole):
         getattr(case, name)
 
 
@@ -120,6 +120,8 @@ def _kinds(case: Case) -> list[str]:
 
 def whole_map(case: Case, kind: str) -> Volume:
     """Unlike `masks`, this makes no other map of the whole scan than the one that is asked for."""
+    if kind in VESSEL_KINDS.values():
+        return case.vessel_masks[kind]
     return getattr(case, kind, None) or case.masks()[kind]
 
 

@@ -74,7 +74,7 @@ class PlanSection:
             ),
             (ui.ballButton, "Click the centre of the lesion in a slice view.", self._place_ball),
         )
-        for (button, prompt, use), keys in zip(self._tools, ("L", "O", None), strict=True):
+        for (button, prompt, use), keys in zip(self._tools, ("L", "K", None), strict=True):
             panel.on_click(button, partial(panel.pick, button, prompt, use, slices_only=True), keys)
         panel.on_click(ui.lesionPaintButton, self._paint)
         panel.on_click(ui.lesionUndoButton, lambda: self._planner.undo())

@@ -11,9 +11,10 @@ from lungseg.extension.nodes import remove_nodes
 from lungseg.extension.state import State
 from lungseg.extension.unsaved_nodes import unsaved
 from LungSegToolsLib.logic import CASE_PART
+from LungSegToolsLib.results import nodes_of
 
 _MARK = "lungseg.case"
-# Beside these values, a record refers to its input nodes (ct, airways, lobes, lesion) and to its outputs.
+# Beside these values, a record refers to its input nodes (ct, the masks, lesion) and to its outputs.
 _DEFAULTS: dict[str, Any] = {
     "snapshot": None,
     "corrections": [],
@@ -106,7 +107,7 @@ def remove_case(record: State) -> None:
         *map(record.node, (*OUTPUT_ROLES, "lesion_point", "lesion_paint", "airways", "lobes")),
         record.parameter_node,
     ]
-    for node in filter(None, [*own, ct and ct.GetNodeReference("lungseg.lungs"), ct]):
+    for node in filter(None, [*own, *(nodes_of(ct).values() if ct else ()), ct]):
         remove_nodes(node)
         if node.IsA("vtkMRMLSegmentationNode"):
             discard_voxels(node)

@@ -10,7 +10,7 @@ from LungSegToolsLib.self_test import phantom
 
 class BronchialSegmentsTest(ScriptedLoadableModuleTest):
     def runTest(self) -> None:
-        ensure_requirements(torch=False)
+        ensure_requirements()
         from lungseg.extension.nodes import add_volume
         from lungseg.extension.segmentations import add_segmentation, read_segmentation
 

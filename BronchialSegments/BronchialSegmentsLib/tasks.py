@@ -5,12 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lungseg.arteries_veins.supplied import read_vessel_mask, with_own_vessels
+from lungseg.bronchi.case.own_vessels import SUPPLIED
+from lungseg.bronchi.vasculature.found import FoundVessels
+
 from BronchialSegmentsLib.snapshot import take_snapshot
 from lungseg import progress
 from lungseg.bronchi.case import Case, Settings, build_case
 from lungseg.bronchi.case_file import read_case
 from lungseg.bronchi.corrections import from_json
 from lungseg.errors import InputError
+from lungseg.imaging.boxes import place_on
 from lungseg.imaging.ct import as_hounsfield
 from lungseg.imaging.masks import MaskFile, read_airways, read_lobes
 from lungseg.imaging.relabel import labels_in
@@ -20,6 +25,8 @@ from LungSegToolsLib.tasks import dicom_source, doubted_lobes, export_masks
 
 
 def _delivered(case: Case) -> dict[str, Any]:
+    if case.found_vessels:
+        _ = case.found_vessels.voxels  # which would take the panel a second or two
     # `replace` leaves out the full-size maps that the case has cached, which are quicker to make than to send.
     return {"snapshot": take_snapshot(case), "case": replace(case)}
 
@@ -33,10 +40,13 @@ def find_segments(
     corrections: list[Any],
     settings: dict[str, Any],
     resected: list[int] | None,
+    arteries: MaskFile | None,
+    veins: MaskFile | None,
+    vessels: FoundVessels | None,
 ) -> dict[str, Any]:
     """`origin` has the models and warnings of the masks that are given. A missing mask is found in `ct`.
 
-    So are lobes that were found earlier, under another statement of what is resected.
+    So are lobes that were found earlier, under another statement of what is resected. `vessels` are kept.
     """
     given: dict[str, Any] = {
         "airways": airways and read_airways(airways),
@@ -49,13 +59,29 @@ def find_segments(
         given["lobes"], origin["warnings"] = None, []
         del origin["models"]["lobes"]
     choices: dict[str, Any] = {"corrections": from_json(corrections), "settings": Settings(**settings)}
+    own = {
+        kind: mask and read_vessel_mask(mask, kind)
+        for kind, mask in (("arteries", arteries), ("veins", veins))
+    }
     if ct is None:
         case = build_case(resected=resected or (), **given, **choices)
     else:
         from lungseg.chest.pipeline import Models, segment_case
 
         ct = as_hounsfield(ct, name="The selected volume")
+        if vessels is None:
+            choices, own = choices | own, {}
+        else:
+            choices |= {"vessels": False} | dict.fromkeys(own)
         case = segment_case(ct, models=Models(**models), resected=resected, **given, **choices)
+    if vessels is not None:
+        if not place_on(vessels.mask.grid, case.grid):
+            raise InputError(
+                "This case's vessels are on another grid than these masks; select masks of them too."
+            )
+        case = replace(case.with_vessels(replace(vessels)), models={**case.models, "vessels": SUPPLIED})
+    if any(own.values()):
+        case = with_own_vessels(case, own["arteries"], own["veins"], ct)
     # A case finds the doubts about its lobes itself, and drops each once it is answered.
     inherited = (line for line in origin["warnings"] if not doubted_lobes([line]))
     warnings = tuple(dict.fromkeys([*case.scan_warnings, *inherited]))

@@ -14,13 +14,14 @@ from BronchialSegmentsLib.logic import BronchialSegmentsLogic
 from BronchialSegmentsLib.plan_section import PlanSection
 from BronchialSegmentsLib.review_section import ReviewSection
 from BronchialSegmentsLib.route_section import RouteSection
+from BronchialSegmentsLib.vessels_section import VesselsSection
 from BronchialSegmentsLib.view_switch import ViewSwitch
 from lungseg.extension.bindings import set_choices
 from lungseg.extension.computing import Computing
 from lungseg.extension.panel import Panel
 from lungseg.extension.requirements import ensure_requirements
 from lungseg.extension.views import open_in_segment_editor
-from LungSegToolsLib import resected, weights
+from LungSegToolsLib import resected, vessel_views, weights
 from LungSegToolsLib.logic import LungSegToolsLogic
 from LungSegToolsLib.measures_table import MeasuresTable
 
@@ -42,6 +43,10 @@ class BronchialSegmentsWidget(Panel):
         self.bind(ui.ctSelector, "ct", self._on_ct_chosen)
         self.bind(ui.airwaysSelector, "airways")
         self.bind(ui.lobesSelector, "lobes")
+        self.bind(ui.arteriesSelector, "arteries")
+        self.bind(ui.veinsSelector, "veins")
+        set_choices(ui.columnsBox, {"density": "Volume and density", "vessels": "Volume and vessels"})
+        self.bind(ui.columnsBox, "columns")
         self.bind(ui.resectedEdit, resected.KEY, None, self.logic.resected)
         set_choices(
             ui.namingBox, {"global": "Best fit of the whole tree", "paper": "End points (published rule)"}
@@ -61,6 +66,7 @@ class BronchialSegmentsWidget(Panel):
         self.switch, self.history = ViewSwitch(self), History(self)
         self.lobes = LobesSection(self, self.switch, self.history)
         self.review = ReviewSection(self, self.switch, self.history)
+        self.vessels = VesselsSection(self, self.switch, self.history)
         self.planning = PlanSection(self, self.switch, self.history)
         self.routes = RouteSection(self, self.switch)
         self.files = FilesSection(self, self.history)
@@ -94,7 +100,14 @@ class BronchialSegmentsWidget(Panel):
         ui, logic = self.ui, self.logic
         self._earlier_ct = logic.state.node("ct")
         has_input = bool(logic.state.node("ct") or logic.state.node("airways"))
-        for widget in (ui.ctSelector, ui.airwaysSelector, ui.lobesSelector, ui.methodsSection):
+        for widget in (
+            ui.ctSelector,
+            ui.airwaysSelector,
+            ui.lobesSelector,
+            ui.arteriesSelector,
+            ui.veinsSelector,
+            ui.methodsSection,
+        ):
             widget.enabled = not logic.busy
         ui.resectedEdit.enabled = has_input and not logic.busy
         self.computing.refresh()
@@ -122,6 +135,7 @@ class BronchialSegmentsWidget(Panel):
                 self.history,
                 self.lobes,
                 self.review,
+                self.vessels,
                 self.planning,
                 self.routes,
                 self.files,
@@ -141,6 +155,8 @@ class BronchialSegmentsWidget(Panel):
             self.switch.keep_among("lobes")
         elif step == ui.checkStep:
             self.switch.keep_among("tree", "territory", *display.MAPS)
+        elif step == ui.vesselsStep:
+            self.switch.keep_among(*vessel_views.VIEWS)
         elif step == ui.planStep:
             self.planning.show()
         elif step == ui.routeStep:
@@ -168,6 +184,8 @@ class BronchialSegmentsWidget(Panel):
         if session:
             logic.notices += session.notices
             session.notices.clear()
+        ui.columnsBox.visible = has_vessels = bool(session and session.case.vessels)
+        self._table.choose_columns(vessels=has_vessels and logic.state["columns"] == "vessels")
         if session and not outdated and self.steps.current == ui.resultsStep:
             self._table.show(session.case, logic.measuring)
         else:
@@ -179,7 +197,10 @@ class BronchialSegmentsWidget(Panel):
         if ct is None:
             return
         are_taken = self._earlier_ct or self._observed
-        self.logic.select(ct, *(None if are_taken else state.node(role) for role in ("airways", "lobes")))
+        self.logic.select(
+            ct,
+            *(None if are_taken else state.node(role) for role in ("airways", "lobes", *vessel_views.KINDS)),
+        )
         self._earlier_ct = ct
         from LungSegToolsLib.results import show_ct
 
@@ -189,7 +210,7 @@ class BronchialSegmentsWidget(Panel):
         needs_ct, find = self.logic.needs_ct, partial(self.logic.find_segments, self._on_found)
         ensure_requirements(torch=needs_ct)
         self.preload.start()
-        if needs_ct:
+        if needs_ct and not all(map(self.logic.state.node, ("airways", "lobes"))):
             weights.offer_weights(self.logic, LungSegToolsLogic().models, find)
         else:
             find()

@@ -10,7 +10,7 @@ import slicer
 from lungseg.chest.stage_table import STAGES
 from lungseg.errors import InputError
 from lungseg.extension.logic import Logic
-from LungSegToolsLib import resected
+from LungSegToolsLib import resected, vessel_views
 from LungSegToolsLib.tasks import measure_in_ct
 
 if TYPE_CHECKING:
@@ -30,7 +30,11 @@ class LungSegToolsLogic(Logic):
     logic.export("C:/results"); logic.wait()
     """
 
-    defaults: ClassVar = dict.fromkeys(MODEL_KEYS, "auto") | {"format": "results", "shown": "lobes"}
+    defaults: ClassVar = dict.fromkeys(MODEL_KEYS, "auto") | {
+        "format": "results",
+        "shown": "lobes",
+        "vessels": True,
+    }
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,7 +60,7 @@ class LungSegToolsLogic(Logic):
         return results.nodes_of(self.ct)
 
     def segment(self, ct: Any = None, then: Callable[[], object] = lambda: None) -> None:
-        """Start finding the lungs, lobes and airways of `ct`, or of the selected CT."""
+        """Start finding the lungs, lobes, airways and vessels of `ct`, or of the selected CT."""
         from lungseg.extension import nodes, segmentations, views
         from LungSegToolsLib import agreement, results
 
@@ -78,6 +82,18 @@ class LungSegToolsLogic(Logic):
                 fissures=found["fissures"],
                 placed=placed,
             )
+            for kind in vessel_views.KINDS if owner else ():  # those of an earlier run are not this one's
+                if earlier := results.node_of(ct, kind):
+                    earlier.SetDisplayVisibility(False)
+                    ct.SetNodeReferenceID(f"lungseg.{kind}", None)
+            results.add_results(
+                owner,
+                found["vessels"],
+                models=found["models"],
+                warnings=found["vessel_warnings"],
+                visible=False,
+                placed=placed,
+            )
             views.frame_in_3d(*found["masks"]["lungs"].trimmed(margin_mm=15).grid.bounds_ras())
             if owner:
                 agreement.trust(ct)
@@ -87,10 +103,17 @@ class LungSegToolsLogic(Logic):
                 results.show_ct(ct, lung_window=True)
                 then()
 
-        self.start_job(f"{_TASKS}:segment", add, ct=volume, models=self.models, resected=stated)
+        self.start_job(
+            f"{_TASKS}:segment",
+            add,
+            ct=volume,
+            models=self.models,
+            resected=stated,
+            vessels=self.state["vessels"],
+        )
 
     def show(self, kind: str) -> None:
-        """Show the selected CT's lungs or lobes with its airways, or its airways alone."""
+        """Show the selected CT's lungs, lobes or one of `vessel_views.VIEWS` with its airways, or these alone."""
         from lungseg.extension import segmentations
 
         self.state["shown"] = kind
@@ -98,9 +121,11 @@ class LungSegToolsLogic(Logic):
             if node.GetAttribute(CASE_PART):
                 node.SetDisplayVisibility(False)
         for own, node in self.results.items():
-            node.SetDisplayVisibility(own in (kind, "airways"))
-            if own in (kind, "airways"):
+            node.SetDisplayVisibility(is_shown := own in (kind, "airways", *vessel_views.kinds_in(kind)))
+            if is_shown:
                 segmentations.show_in_3d(node)
+            if own in vessel_views.KINDS:
+                vessel_views.dress(node, own, by_segment=own == kind)
 
     def measures(self) -> "list[Measure]":
         """Volumes and densities of the selected CT's masks, with the edits made to them."""
@@ -117,7 +142,7 @@ class LungSegToolsLogic(Logic):
         stamp, rows = self._measured
         if stamp == self.stamp(self.ct):
             return lambda: rows
-        return partial(measure_in_ct, read_results(self.ct), read_volume(self.ct, copy=False))
+        return partial(measure_in_ct, read_results(self.ct, STAGES), read_volume(self.ct, copy=False))
 
     def reconcile(self) -> None:
         """Let the lungs follow an edit of the lobes, or the other way."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lungseg.bronchi.measures import Measure
 
 # Field, heading, format and explanation.
-_COLUMNS = (
+_DENSITY_COLUMNS = (
     ("volume_ml", "Volume\nmL", ".0f", "All that the mask covers"),
     ("share_percent", "Share\n%", ".1f", "Of both lungs"),
     ("parenchyma_ml", "Aerated\nmL", ".0f", "Without airways, vessels and other tissue denser than -500 HU"),
@@ -27,6 +27,18 @@ _COLUMNS = (
     ),
     ("perc15_hu", "Perc15\nHU", ".0f", "The 15th percentile of the density"),
 )
+_VESSEL_COLUMNS = (
+    ("artery_ml", "Arteries\nmL", ".1f", "The volume of the arteries within it"),
+    ("vein_ml", "Veins\nmL", ".1f", "The volume of the veins within it"),
+    ("small_vessel_percent", "Small\n%", ".0f", "The share of both in vessels under 5 mm² across"),
+    (
+        "artery_bronchus_ratio",
+        "Artery /\nbronchus",
+        ".2f",
+        "The ratio of their diameters, at the segmental bronchi",
+    ),
+)
+_COLUMNS = (*_DENSITY_COLUMNS, *_VESSEL_COLUMNS)
 
 
 class MeasuresTable:
@@ -46,6 +58,12 @@ class MeasuresTable:
         table.verticalHeader().visible = False
         table.verticalHeader().minimumSectionSize = 1
         table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 4
+        self.choose_columns(vessels=False)
+
+    def choose_columns(self, *, vessels: bool) -> None:
+        """Beside the volume, show either the density or the vessels."""
+        for number, column in enumerate(_COLUMNS[1:], 2):
+            self._table.setColumnHidden(number, (column in _VESSEL_COLUMNS) != vessels)
 
     def show(
         self, subject: object, prepare: "Callable[[], Callable[[], list[Measure]]] | None" = None

@@ -1,8 +1,8 @@
-"""The lungs, lobes and airways of a CT, which its node refers to, so that each CT keeps its own."""
+"""The lungs, lobes, airways and vessels of a CT, which its node refers to, so that each CT keeps its own."""
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from lungseg.chest.stage_table import STAGES
 from lungseg.errors import InputError
 from lungseg.extension import nodes, segmentations, views
 from lungseg.imaging.volume import Volume
+from LungSegToolsLib import vessel_views
 
-KINDS = tuple(STAGES)
+KINDS = (*STAGES, *vessel_views.KINDS)
 FORMAT_VERSION = 1
 _ORIGIN, _CHECKSUM = "lungseg.origin", "lungseg.checksum"
 
@@ -99,6 +100,15 @@ def is_edited(node: Any, mask: Volume) -> bool:
     return node.GetAttribute(_CHECKSUM) != _checksum(mask)
 
 
+def edited_node(ct: Any, kind: str) -> Any:
+    """The CT's mask of that kind if it has been edited, and else None."""
+    if (node := node_of(ct, kind)) is None:
+        return None
+    grid = segmentations.grid_of(node)
+    mask = segmentations.read_segmentation(node, kind, grid.crop(segmentations.filled_box(node, grid)))
+    return node if is_edited(node, mask) else None
+
+
 def rewrite(ct: Any, node: Any, kind: str, mask: Volume) -> None:
     """Replace the voxels of one of the CT's masks with `mask`, which lies where the CT is now."""
     segmentations.write_segmentation(mask, node, kind, show_3d=node.GetDisplayVisibility())
@@ -128,14 +138,15 @@ def check_in_place(ct: Any, node: Any) -> None:
     raise InputError("These masks were made from another CT; select that CT, or masks of this one.")
 
 
-def read_results(ct: Any) -> dict[str, Volume]:
+def read_results(ct: Any, kinds: Collection[str] = KINDS) -> dict[str, Volume]:
     """The CT's masks as they are now, edits included, on its grid."""
     from lungseg.extension.masks import read_mask_node
     from lungseg.imaging.masks import read_airways
     from lungseg.imaging.resample import resample
 
     grid, masks = nodes.read_volume(ct, copy=False).grid, {}
-    for kind, node in nodes_of(ct).items():
+    for kind in (kind for kind in kinds if node_of(ct, kind)):
+        node = node_of(ct, kind)
         check_in_place(ct, node)
         if kind == "airways" and node.GetSegmentation().GetNumberOfSegments() > 1:
             masks[kind] = resample(read_airways(read_mask_node(node, "The airways")), grid)

@@ -11,6 +11,7 @@ from lungseg.imaging.anatomy import LOBES
 from lungseg.imaging.volume import Volume
 
 if TYPE_CHECKING:
+    from lungseg.bronchi.case import Case
     from lungseg.export.source import Source
 
 
@@ -32,29 +33,35 @@ def doubted_lobes(warnings: Iterable[str]) -> set[int]:
     return {label for label, lobe in LOBES.items() if lobe.key in keys}
 
 
-def segment(ct: Volume, models: dict[str, str], resected: list[int] | None) -> dict[str, Any]:
+def segment(ct: Volume, models: dict[str, str], resected: list[int] | None, vessels: bool) -> dict[str, Any]:
     """The result is plain data, since unpickling the pipeline's own classes would load torch into Slicer."""
     from lungseg.bronchi.measures import measure
     from lungseg.chest.pipeline import Models, segment_chest
     from lungseg.imaging.ct import as_hounsfield
 
     ct = as_hounsfield(ct, name="The selected volume")
-    chest = segment_chest(ct, models=Models(**models), resected=resected)
+    chest = segment_chest(ct, models=Models(**models), resected=resected, vessels=vessels)
     masks = {"lungs": chest.lungs, "lobes": chest.lobes, "airways": chest.airways}
+    # These stay with the vessels' nodes, since a case that takes the other masks judges its vessels itself.
+    of_vessels = [line for line in chest.warnings if chest.arteries and re.search("(?i)arter|vessel", line)]
     return {
         "masks": masks,
         "models": dict(chest.models),
-        "warnings": list(chest.warnings),
-        "fissures": {label: seen.seen_share for label, seen in getattr(chest, "fissures", {}).items()},
+        "vessels": {
+            kind: mask for kind in ("arteries", "veins") if (mask := getattr(chest, kind)) is not None
+        },
+        "warnings": [line for line in chest.warnings if line not in of_vessels],
+        "vessel_warnings": of_vessels,
+        "fissures": {label: seen.seen_share for label, seen in chest.fissures.items()},
         "measures": measure(masks, ct),
     }
 
 
-def measure_in_ct(masks: dict[str, Volume], ct: Volume | None) -> list[Any]:
+def measure_in_ct(masks: dict[str, Volume], ct: Volume | None, case: "Case | None" = None) -> list[Any]:
     from lungseg.bronchi.measures import measure
     from lungseg.imaging.ct import as_hounsfield
 
-    return measure(masks, ct and as_hounsfield(ct))
+    return measure(masks, ct and as_hounsfield(ct), case=case)
 
 
 def make_phantom(spacing_mm: float) -> dict[str, Volume]:

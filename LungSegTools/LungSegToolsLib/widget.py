@@ -12,7 +12,7 @@ from lungseg.extension.status import wait_cursor
 from lungseg.imaging.anatomy import LOBES
 from lungseg.imaging.fissure_table import FISSURES
 from lungseg.networks import registry
-from LungSegToolsLib import resected, weights
+from LungSegToolsLib import resected, vessel_views, weights
 from LungSegToolsLib.exporting import ExportControls
 from LungSegToolsLib.fissure_list import FissureList
 from LungSegToolsLib.logic import LungSegToolsLogic
@@ -25,6 +25,7 @@ class LungSegToolsWidget(Panel):
 
     def wire(self) -> None:
         ui = self.ui
+        self._shown_results: tuple[object, ...] = ()
         self.bind(ui.ctSelector, "ct", self._show_ct)
         self.bind(ui.resectedEdit, resected.KEY, None, self.logic.resected)
         form = qt.QFormLayout(ui.modelsArea)
@@ -37,7 +38,8 @@ class LungSegToolsWidget(Panel):
             set_choices(box, {"auto": "Best installed", registry.BUILTIN: "Built-in"} | published)
             self.bind(box, stage)
         self.computing = Computing(self)
-        set_choices(ui.shownBox, {name: stage.title for name, stage in STAGES.items()})
+        self.bind(ui.vesselsBox, "vessels")
+        self._offer_views(has_vessels=False)
         self.bind(ui.shownBox, "shown", lambda: self.logic.show(self.logic.state["shown"]))
         self.on_click(ui.segmentButton, self._segment)
         self.on_click(ui.downloadButton, self._download)
@@ -46,7 +48,6 @@ class LungSegToolsWidget(Panel):
         self._table = MeasuresTable(ui.measuresTable, self.request_refresh)
         self.fissures = FissureList(ui.fissureTree)
         self._export = ExportControls(self, self.logic.export)
-        self._shown_results: tuple[object, ...] = ()
 
     def enter(self) -> None:
         super().enter()
@@ -61,7 +62,7 @@ class LungSegToolsWidget(Panel):
     def refresh(self) -> None:
         ui, logic = self.ui, self.logic
         results = logic.results
-        ui.ctSelector.enabled = ui.modelsSection.enabled = not logic.busy
+        ui.ctSelector.enabled = ui.modelsSection.enabled = ui.vesselsBox.enabled = not logic.busy
         ui.segmentButton.enabled = ui.resectedEdit.enabled = logic.ct is not None and not logic.busy
         ui.segmentButton.text = "Segment again" if results else "Segment"
         ui.hintLabel.visible = logic.ct is None
@@ -70,6 +71,7 @@ class LungSegToolsWidget(Panel):
         if results and tuple(results.values()) != self._shown_results:
             self.steps.open(ui.checkStep)
         self._shown_results = tuple(results.values())
+        self._offer_views(has_vessels=all(kind in results for kind in vessel_views.KINDS))
         ui.editButton.enabled = logic.state["shown"] in results
         self._export.refresh(tuple(results.values()) or None)
         try:
@@ -87,6 +89,17 @@ class LungSegToolsWidget(Panel):
             raise
         finally:
             self._show_doubts()
+
+    def _offer_views(self, *, has_vessels: bool) -> None:
+        box, state = self.ui.shownBox, self.logic.state
+        offered = {name: stage.title for name, stage in STAGES.items()} | (
+            vessel_views.VIEWS if has_vessels else {}
+        )
+        if box.count != len(offered):
+            set_choices(box, offered)
+            self.request_refresh()
+        if self._shown_results and state["shown"] not in offered:
+            self.logic.show("lobes")
 
     def _show_doubts(self) -> None:
         logic, measured = self.logic, self._table.measures

@@ -7,10 +7,13 @@ import pytest
 @pytest.fixture(name="empty")
 def empty_panel(app, quick_jobs, monkeypatch):
     """Given both masks, the pipeline only adds what its networks see in the CT, which a journey checks."""
+    from lungseg.arteries_veins.supplied import with_own_vessels
+
     from lungseg.bronchi.case import build_case
 
-    def segment_case(ct, *, airways, lobes, corrections, settings, resected, **_):
-        return build_case(airways, lobes, corrections=corrections, settings=settings, resected=resected or ())
+    def segment_case(ct, *, airways, lobes, corrections, settings, resected, arteries, veins, **_):
+        case = build_case(airways, lobes, corrections=corrections, settings=settings, resected=resected or ())
+        return with_own_vessels(case, arteries, veins) if arteries or veins else case
 
     monkeypatch.setattr("lungseg.chest.pipeline.segment_case", segment_case)
     return app.open("BronchialSegments")

@@ -29,9 +29,9 @@ def chest(app, quick_jobs, phantom, phantom_case, monkeypatch):
         return phantom.lobes.like(np.uint8([0, 2 if gone else 1, 2, 3, 4, 5])[phantom.lobes.array])
 
     def segment_chest(ct, *, resected, **_):
-        found = Chest(phantom.lungs, lobes_without(resected), phantom.airways, {"lobes": "builtin"}, [DOUBT])
-        object.__setattr__(found, "fissures", EVIDENCE)
-        return found
+        return Chest(
+            phantom.lungs, lobes_without(resected), phantom.airways, {"lobes": "builtin"}, [DOUBT], EVIDENCE
+        )
 
     def segment_case(ct, *, lobes, resected, **_):
         if not resected:

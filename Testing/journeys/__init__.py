@@ -4,7 +4,7 @@ A journey is a function of an `app` (a `user.User`) and an empty folder. It uses
 pytest, and it imports `slicer` and `qt` only when it runs.
 """
 
-from journeys import chest, dicom, labelling, segments, vessels
+from journeys import arteries_veins, chest, dicom, labelling, segments, vessels
 
 JOURNEYS = {
     journey.__name__: journey
@@ -14,6 +14,7 @@ JOURNEYS = {
         chest.edit_lungs_and_lobes,
         segments.correct_the_names,
         segments.move_a_fissure_and_state_an_operation,
+        arteries_veins.correct_arteries_and_veins,
         segments.plan_and_paint_borders,
         segments.go_through_a_review_list,
         dicom.export_for_a_dicom_series,

@@ -23,6 +23,13 @@ def case():
     return build_case(phantom().airways, phantom().lobes)
 
 
+@cache
+def case_with_vessels():
+    from lungseg.arteries_veins.supplied import with_own_vessels
+
+    return with_own_vessels(case(), *map(phantom().vessel_mask, ("arteries", "veins")))
+
+
 def ct_file(folder):
     from lungseg.imaging.io import write_volume
 
@@ -61,6 +68,12 @@ def deepest(volume, label):
 def on_bronchus(panel, label):
     found = panel.logic.session.case
     return found.tree.branches[found.naming.segments[label].stems[0]].middle_ras
+
+
+def on_vessel(found, kind, label):
+    tree = found.vessels.tree
+    stem = max(found.vessels.stems(kind, [label]), key=lambda n: tree.lengths_mm[tree.span(n)].sum())
+    return np.array(tree.branches[stem].middle_ras)
 
 
 def table(widget):

@@ -107,7 +107,7 @@ def move_a_fissure_and_state_an_operation(app, folder):
     assert app.share_in("3D", LOBES[4].colour) + app.share_in("Yellow", LOBES[4].colour) > 0
     on_it = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 0, 1))[:3])
     assert set(before.lobes.at(on_it + np.array([[0, 6, 6], [0, -6, -6]]))) == {4, 5}
-    app.type("F")
+    app.type("U")
     app.click("3D", on_it)  # which has no depth
     points = on_it + np.array([[0, -10, -10], [8, -10, -10]])
     for view, point in zip(("Yellow", "Red"), points, strict=True):

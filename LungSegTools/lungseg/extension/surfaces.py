@@ -1,5 +1,6 @@
-"""3D surfaces of segments, made one at a time from the event loop so that the application stays usable."""
+"""3D surfaces of segments, made a few at a time from the event loop so that the application stays usable."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,8 +18,10 @@ from lungseg.imaging.volume import Volume
 SURFACE = "Closed surface"
 # Surface nets with their own smoothing: several times faster than Slicer's default method.
 _PARAMETERS = {"Conversion method": "1", "SurfaceNets smoothing": "1", "Smoothing factor": "0.5"}
-# The slice views are drawn before the first surface, and input is handled between any two.
+# The slice views are drawn before the first surface, and input is handled between two turns.
 _FIRST_PAUSE_MS, _PAUSE_MS = 300, 10
+# Drawing the views can take longer than making a surface, so several are made in one turn.
+_TURN_S = 0.25
 # These kinds have no fine detail, so voxels this far apart give their shape, with far fewer triangles to draw.
 _BULKY, _BULKY_MM = {"lungs", "lobes", "segments", "subsegments", "segments20", "territory", "resection"}, 2.0
 
@@ -73,11 +76,12 @@ def update_now() -> None:
 def _update_next() -> None:
     if not _queue:
         return
-    node, segment_id = next(iter(_queue))
-    del _queue[node, segment_id]
+    deadline = time.monotonic() + _TURN_S
     try:
         with slicer.util.RenderBlocker():
-            _update(node, segment_id)
+            while _queue and time.monotonic() < deadline:
+                del _queue[key := next(iter(_queue))]
+                _update(*key)
     finally:
         _timer().start(_PAUSE_MS)
 
