@@ -21,6 +21,7 @@ import qt
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Testing"))
 
 from journeys.run_in_slicer import main, start, tell
+from lungseg.imaging.anatomy import ARTERY
 
 
 class Stopwatch:
@@ -90,6 +91,9 @@ def measure(folder: Path) -> bool:
     off_fissure = np.array(app.view("Red").mrmlSliceNode().GetSliceToRAS().MultiplyPoint((0, 0, 8, 1))[:3])
     app.click("Red", off_fissure)
     timed("Move a fissure", app.click, "Red", off_fissure, "Right")
+    timed("Show the vessels", app.reach, panel.ui.vesselTree)
+    app.press(panel.ui.veinButton)
+    timed("Make an artery a vein", app.click, "Red", patient.on_vessel(panel.logic.session.case, ARTERY, 9))
     app.press(panel.ui.ballButton)
     lesion_ras = panel.logic.session.case.virtual_branches[1][-1] - [0, 0, 15]
     timed("Plan", app.click, "Red", lesion_ras)

@@ -46,6 +46,8 @@ def segments(app: Any, _: Path) -> None:
     app.select_row(ui.segmentTree, panel.review.list.items["segments", 2])
     app.type("J")
     save(app, "segments")
+    app.select_row(ui.vesselTree, panel.vessels.list.items["segments", 1])
+    save(app, "arteries")
     app.press(ui.lesionButton)
     app.click("Red", np.array(os.environ["LESION"].split(","), float))
     app.finish(panel)
