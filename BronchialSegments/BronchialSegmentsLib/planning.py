@@ -55,8 +55,11 @@ def _planned(
         old = earlier.get(name)
         request = choices if name == chosen else {**(old.request if old else {}), **shared_choices(choices)}
         if old is None or name in new or request != old.request:
-            lesion = old.lesion if old and name not in new else new[name]()
-            made = replace(plan_resection(case, lesion, **request), request=request)
+            try:
+                lesion = old.lesion if old and name not in new else new[name]()
+                made = replace(plan_resection(case, lesion, **request), request=request)
+            except InputError as error:
+                raise error if name == chosen else InputError(f"{name} cannot be planned. {error}") from None
             plans, by_user = plans.with_plan(made, name), True
     plans = Plans(tuple(sorted(plans, key=lambda plan: plan.name == chosen)), plans.lapsed)
     plan = next((plan for plan in plans if plan.name == chosen), None)

@@ -8,6 +8,7 @@ import slicer
 from BronchialSegmentsLib.display import OUTPUT_ROLES
 from lungseg.extension.layers import discard_voxels
 from lungseg.extension.nodes import remove_nodes
+from lungseg.extension.segmentations import DISPOSABLE, save_cropped
 from lungseg.extension.state import State
 from lungseg.extension.unsaved_nodes import unsaved
 from LungSegToolsLib.logic import CASE_PART
@@ -87,9 +88,7 @@ def own_node(record: State, role: str, class_name: str, title: str, *, stored: b
         node = scene.AddNewNodeByClass(class_name, scene.GenerateUniqueName(name))
         node.CreateDefaultDisplayNodes()
         if stored and node.IsA("vtkMRMLSegmentationNode"):
-            # Otherwise Slicer pads the layer to the whole scan for each segment that it saves.
-            node.AddDefaultStorageNode()
-            node.GetStorageNode().CropToMinimumExtentOn()
+            save_cropped(node)
         node.SetAttribute(CASE_PART, "1")
         record.set_node(role, node)
     return node
@@ -97,7 +96,10 @@ def own_node(record: State, role: str, class_name: str, title: str, *, stored: b
 
 def mirror_node(record: State, role: str, class_name: str, title: str) -> Any:
     """`own_node` for what is drawn from the case whenever it is needed, and so is not saved."""
-    return record.node(role) or unsaved(own_node(record, role, class_name, title, stored=False))
+    if (node := record.node(role)) is None:
+        node = unsaved(own_node(record, role, class_name, title, stored=False))
+        node.SetAttribute(DISPOSABLE, "1")
+    return node
 
 
 def remove_case(record: State) -> None:

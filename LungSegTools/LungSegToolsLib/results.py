@@ -74,6 +74,8 @@ def add_results(
         node = added[kind] = segmentations.add_segmentation(mask, name, kind, show_3d=is_shown)
         node.SetAttribute(_ORIGIN, json.dumps(origin))
         mark_unedited(node, mask)
+        if kind in vessel_views.KINDS:
+            segmentations.save_cropped(node)
         display = node.GetDisplayNode()
         display.SetVisibility(is_shown)
         display.SetOpacity3D(1.0 if kind == "airways" else 0.35)

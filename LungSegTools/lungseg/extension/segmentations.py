@@ -17,6 +17,8 @@ from lungseg.imaging.segmentation_file import LABEL_TAG, terminology_entry
 from lungseg.imaging.volume import Box, Grid, Volume, bounding_box
 
 _GEOMETRY = "Reference image geometry"
+# The attribute of an unsaved node whose voxels can be made again.
+DISPOSABLE = "lungseg.disposable"
 
 # What a label looks like: an entry of the anatomy tables, or just a name and a colour.
 Look = Structure | tuple[str, Colour]
@@ -271,6 +273,12 @@ def add_segmentation(
     return node
 
 
+def save_cropped(node: Any) -> None:
+    """Otherwise Slicer pads the layer to the whole scan for each segment that it saves."""
+    node.AddDefaultStorageNode()
+    node.GetStorageNode().CropToMinimumExtentOn()
+
+
 def hidden_copy(node: Any) -> Any:
     """For edits that are about to be overwritten."""
     copy = nodes.add_node("vtkMRMLSegmentationNode", f"{node.GetName()} edited by hand")
@@ -291,7 +299,7 @@ def show_in_3d(node: Any) -> None:
 def discard_own_voxels(*_: Any) -> None:
     """Lets a scene that is being closed drop this extension's segmentations at once."""
     for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if not node.GetSaveWithScene():
+        if not (node.GetSaveWithScene() or node.GetAttribute(DISPOSABLE)):
             continue  # it mirrors a file, to which it may yet be written
         segmentation = node.GetSegmentation()
         if any(tag_of(segmentation.GetSegment(found), LABEL_TAG) for found in segmentation.GetSegmentIDs()):
