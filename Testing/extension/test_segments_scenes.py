@@ -196,3 +196,26 @@ def test_a_scene_of_format_version_1_opens_whole(app, empty):
     app.press(empty.ui.undoButton)
     assert not np.array_equal(shown(empty).array, case.segments.array)
     assert np.array_equal(shown(empty).array, empty.logic.session.case.segments.array)
+
+
+def test_a_scene_of_version_2_keeps_its_one_lesion_and_its_choices(app, empty):
+    import slicer
+
+    app.open_scene(Path(__file__).parent / "stored" / "version-2.mrb")
+    plan = empty.logic.session.planner.plan
+    assert (plan.name, plan.chosen.name, plan.lesion.diameter_mm, plan.fev1) == ("Lesion 1", "RML", 12, 2.5)
+    assert len(slicer.util.getNodes("*plan: resection*")) == 1
+
+
+def test_a_scene_of_version_3_opens_whole(app, empty):
+    app.open_scene(Path(__file__).parent / "stored" / "version-3.mrb")
+    case, planner = empty.logic.session.case, empty.logic.session.planner
+    assert [type(correction).__name__ for correction in case.corrections] == ["MoveFissure", "RenameVessel"]
+    assert (case.resected, empty.ui.resectedEdit.text, outdated(empty)) == ({15}, "LS6", "")
+    assert case.vessel_masks["arteries"].at(case.corrections[1].point_ras) == 8
+    assert (planner.names, planner.plan.chosen.name, planner.plan.fev1) == (
+        ["Lesion 1", "Lesion 2"],
+        "RML",
+        2.5,
+    )
+    assert np.array_equal(shown(empty).array, case.segments.array)
