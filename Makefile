@@ -1,9 +1,9 @@
 PYTHON ?= python3
 SOURCE := LungSegTools BronchialSegments HiPCTVessels ActiveLabeling
 # What the test host needs to render Slicer's views and Qt's panels without a screen, and two
-# independent readers of exported DICOM.
+# independent readers of exported DICOM; a browser for the 3D viewer, and a reader of PDF.
 DEBIAN_PACKAGES := cmake fonts-dejavu-core libdbus-1-3 libegl-mesa0 libegl1 libfontconfig1 libgl1 \
-	libgl1-mesa-dri libglib2.0-0 libosmesa6 libxkbcommon0 dicom3tools plastimatch
+	libgl1-mesa-dri libglib2.0-0 libosmesa6 libxkbcommon0 dicom3tools plastimatch chromium poppler-utils
 
 # uv finds or fetches each environment's Python, so any python3 with pip will do to start from.
 UV := .uv/bin/uv

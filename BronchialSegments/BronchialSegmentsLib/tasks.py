@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lungseg.arteries_veins.supplied import read_vessel_mask, with_own_vessels
-from lungseg.bronchi.case.own_vessels import SUPPLIED
-from lungseg.bronchi.vasculature.found import FoundVessels
-
 from BronchialSegmentsLib.snapshot import take_snapshot
 from lungseg import progress
+from lungseg.arteries_veins.supplied import read_vessel_mask, with_own_vessels
 from lungseg.bronchi.case import Case, Settings, build_case
+from lungseg.bronchi.case.own_vessels import SUPPLIED
 from lungseg.bronchi.case_file import read_case
 from lungseg.bronchi.corrections import from_json
+from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.errors import InputError
 from lungseg.imaging.boxes import place_on
 from lungseg.imaging.ct import as_hounsfield
@@ -23,12 +22,14 @@ from lungseg.imaging.volume import Volume
 from LungSegToolsLib.resected import contradicts
 from LungSegToolsLib.tasks import dicom_source, doubted_lobes, export_masks
 
+_SLOW_TO_MAKE = ("naming", "assembly", "vessels", "volumes_ml", "virtual_branches")
+
 
 def _delivered(case: Case) -> dict[str, Any]:
-    if case.found_vessels:
-        _ = case.found_vessels.voxels  # which would take the panel a second or two
-    # `replace` leaves out the full-size maps that the case has cached, which are quicker to make than to send.
-    return {"snapshot": take_snapshot(case), "case": replace(case)}
+    """Of what the case has cached, the full-size maps are quicker to make than to send, and the rest is not."""
+    snapshot, sent = take_snapshot(case), replace(case)
+    vars(sent).update({name: getattr(case, name) for name in _SLOW_TO_MAKE})
+    return {"snapshot": snapshot, "case": sent}
 
 
 def find_segments(
@@ -59,10 +60,8 @@ def find_segments(
         given["lobes"], origin["warnings"] = None, []
         del origin["models"]["lobes"]
     choices: dict[str, Any] = {"corrections": from_json(corrections), "settings": Settings(**settings)}
-    own = {
-        kind: mask and read_vessel_mask(mask, kind)
-        for kind, mask in (("arteries", arteries), ("veins", veins))
-    }
+    own: dict[str, Any] = {"arteries": arteries, "veins": veins}
+    own = {kind: mask and read_vessel_mask(mask, kind) for kind, mask in own.items()}
     if ct is None:
         case = build_case(resected=resected or (), **given, **choices)
     else:

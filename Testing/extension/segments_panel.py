@@ -8,7 +8,6 @@ import pytest
 def empty_panel(app, quick_jobs, monkeypatch):
     """Given both masks, the pipeline only adds what its networks see in the CT, which a journey checks."""
     from lungseg.arteries_veins.supplied import with_own_vessels
-
     from lungseg.bronchi.case import build_case
 
     def segment_case(ct, *, airways, lobes, corrections, settings, resected, arteries, veins, **_):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from journeys import patient
 from lungseg.extension import parcels
 
 HERE = Path(__file__).parent
@@ -70,9 +71,10 @@ def test_a_case_comes_back_from_another_python(app, newest_python, phantom, phan
     )
 
 
-def test_a_parcel_names_nothing_private_to_a_library(phantom_case, tmp_path):
-    phantom_case.tree.nearest((0, 0, 0))
-    parcels.pack((phantom_case, tmp_path), tmp_path / "parcel")
+def test_a_parcel_names_nothing_private_to_a_library(tmp_path):
+    case = patient.case_with_vessels()
+    _ = case.warnings, case.vessel_masks, case.tree.nearest((0, 0, 0))  # which fill its caches
+    parcels.pack((case, tmp_path), tmp_path / "parcel")
     texts = {
         text for _, text, _ in pickletools.genops((tmp_path / "parcel").read_bytes()) if isinstance(text, str)
     }

@@ -211,7 +211,7 @@ def test_a_scene_of_version_3_opens_whole(app, empty):
     app.open_scene(Path(__file__).parent / "stored" / "version-3.mrb")
     case, planner = empty.logic.session.case, empty.logic.session.planner
     assert [type(correction).__name__ for correction in case.corrections] == ["MoveFissure", "RenameVessel"]
-    assert (case.resected, empty.ui.resectedEdit.text, outdated(empty)) == ({15}, "LS6", "")
+    assert (case.resected, empty.ui.resectedEdit.text, empty.logic.outdated()) == ({15}, "LS6", "")
     assert case.vessel_masks["arteries"].at(case.corrections[1].point_ras) == 8
     assert (planner.names, planner.plan.chosen.name, planner.plan.fev1) == (
         ["Lesion 1", "Lesion 2"],

@@ -22,8 +22,13 @@ _PARAMETERS = {"Conversion method": "1", "SurfaceNets smoothing": "1", "Smoothin
 _FIRST_PAUSE_MS, _PAUSE_MS = 300, 10
 # Drawing the views can take longer than making a surface, so several are made in one turn.
 _TURN_S = 0.25
-# These kinds have no fine detail, so voxels this far apart give their shape, with far fewer triangles to draw.
-_BULKY, _BULKY_MM = {"lungs", "lobes", "segments", "subsegments", "segments20", "territory", "resection"}, 2.0
+# By kind, voxels this far apart still give the shape, with far fewer triangles to draw.
+_DETAIL_MM = {
+    **dict.fromkeys(
+        ("lungs", "lobes", "segments", "subsegments", "segments20", "territory", "resection"), 2.0
+    ),
+    **dict.fromkeys(("arteries", "veins"), 1.3),
+}
 
 _queue: dict[tuple[Any, str], None] = {}
 
@@ -86,11 +91,10 @@ def _update_next() -> None:
         _timer().start(_PAUSE_MS)
 
 
-def _cropped_mask(layer: Volume, label: int, is_bulky: bool) -> Volume:
+def _cropped_mask(layer: Volume, label: int, detail_mm: float) -> Volume:
     """Slicer's rule would work through the whole layer for every segment."""
-    if is_bulky:
-        steps = np.maximum(_BULKY_MM // layer.grid.spacing_mm, 1).astype(int)
-        layer = layer.crop(tuple(slice(None, None, step) for step in steps))
+    steps = np.maximum(detail_mm // layer.grid.spacing_mm, 1).astype(int)
+    layer = layer.crop(tuple(slice(None, None, step) for step in steps))
     levels = [k for k, plane in enumerate(layer.array) if (plane == label).any()] or [0]
     slab = layer.crop((slice(levels[0], levels[-1] + 1), slice(None), slice(None)))
     return slab.like((slab.array == label).view(np.uint8)).trimmed()
@@ -113,7 +117,7 @@ def _update(node: Any, segment_id: str) -> None:
     if not image.IsEmpty():
         segment.GetTag(LABEL_TAG, tag := vtk.reference(""))
         kind = tag.get().partition(":")[0]
-        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue(), kind in _BULKY)
+        own = _cropped_mask(nodes.image_voxels(image), segment.GetLabelValue(), _DETAIL_MM.get(kind, 0))
         if own.array.size:
             rule = slicer.vtkBinaryLabelmapToClosedSurfaceConversionRule()
             for name in _PARAMETERS:
