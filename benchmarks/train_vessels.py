@@ -1,6 +1,6 @@
 """Train the vessel network, in place of the shipped one.
 
-    python benchmarks/train_vessels.py WORK FOLDER [FOLDER ...] [--minutes 10]
+    python benchmarks/train_vessels.py WORK FOLDER [FOLDER ...] [--minutes 10] [--start WEIGHTS]
 
 WORK is that of yardstick.py, with the results of each scan in the FOLDERs. The network learns from the scans that have
 strokes (vessel_labels.py). As it learns, what it sees is pooled along the vessels and taught back to it.
@@ -24,11 +24,12 @@ from lungseg.chest.learning.patches import Example, Sampling, other_scanner, pat
 from lungseg.chest.voxel_networks import VESSELS, vessel_logits
 from lungseg.imaging.ct import read_ct
 from lungseg.networks.devices import channels_last, choose_device
+from lungseg.networks.model_file import load_model
 from lungseg.networks.training import Budget, train
 from lungseg.networks.vnet import VNet, save_vnet
 
 # The shares of the budget after which the labels are made again.
-ROUNDS = (0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85)
+ROUNDS = (0.3, 0.6)
 LEANING = 5
 
 
@@ -82,6 +83,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--start", type=Path, help="Go on from these weights.")
     given = parser.parse_args()
     scans = {name: scan for name, scan in training_scans(*given.folders).items() if name in STROKES}
     with ProcessPoolExecutor(max((os.cpu_count() or 1) // 2, 1)) as pool:
@@ -95,6 +97,11 @@ def main() -> None:
     torch.manual_seed(0)
     network = VNet(2, 3, VESSELS.widths, stride=2).to(device, memory_format=torch.channels_last_3d)
     torch.nn.init.constant_(network.last.bias[:16], -3.0)
+    steps = 0
+    if given.start:
+        tensors, facts = load_model(given.start, VESSELS.kind)
+        network.load_state_dict(tensors)
+        rounds, steps = [-1, *rounds], facts["steps"]
 
     def loss_at(spent: float) -> torch.Tensor:
         if rounds and spent > rounds[0]:
@@ -119,8 +126,8 @@ def main() -> None:
         marking = functional.binary_cross_entropy_with_logits(marks, target, weight)
         return 8 * marking + 1 - 2 * overlap / (total + 20) + 1.5 * kinds / (sure.sum() + 20)
 
-    losses = train(network, loss_at, Budget(minutes=given.minutes), learning_rate=4e-3, weight_decay=0.05)
-    save_vnet(network.cpu(), VESSELS.weights, VESSELS.kind, steps=len(losses), patients=len(lessons))
+    losses = train(network, loss_at, Budget(minutes=given.minutes), learning_rate=3e-3, weight_decay=0.05)
+    save_vnet(network.cpu(), VESSELS.weights, VESSELS.kind, steps=steps + len(losses), patients=len(lessons))
     print(
         f"{VESSELS.weights.name}: {len(losses)} steps on {len(lessons)} scans, loss {np.mean(losses[-100:]):.3f}"
     )

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
+from lungseg.arteries_veins.lumps import is_lump
 from lungseg.arteries_veins.pairing import pairing
-from lungseg.arteries_veins.separation import balanced, pooled
+from lungseg.arteries_veins.separation import PAIRING, separated
 from lungseg.bronchi.case import Case
 from lungseg.bronchi.vasculature.tracing import flow_from, hila_of, walls_between
 from lungseg.chest.curvature import principal_curvatures
@@ -32,8 +32,6 @@ ATRIUM = 3
 LETTERS = {"A": ARTERY, "V": VEIN, "L": ATRIUM}
 # How far the strokes may be off.
 SLACK_MM = 2.5
-# By the distance from the hilum, the radius that no vessel exceeds.
-WIDEST_MM = (35, 60, 90), (5.5, 3.4, 2.4)
 
 
 def stroke_distances(ct: Volume, slices: list) -> np.ndarray:
@@ -106,12 +104,11 @@ class Lesson:
     def leanings(self, odds: np.ndarray | None = None) -> np.ndarray:
         """From 1 (artery) to -1 (vein) at each voxel. `odds` are an earlier network's log odds of artery."""
         beads = self.flow.beads
-        evidence = self.evidence
-        if odds is not None:
-            evidence = evidence + 0.4 * balanced(beads, beads.mean(odds).clip(-3, 3)) * beads.radii_mm
+        signs, certainty = separated(
+            self.flow, 0 * self.evidence if odds is None else beads.mean(odds), self.evidence
+        )
         leanings = np.zeros(self.lung.shape, np.float32)
-        found = balanced(beads, pooled(self.flow, evidence))
-        leanings.ravel()[beads.voxels] = np.tanh(4 * found * np.abs(found))[beads.owners]
+        leanings.ravel()[beads.voxels] = (signs * (3 * certainty - 1.6).clip(0, 1))[beads.owners]
         return np.select([self.stroked == ARTERY, self.stroked == VEIN], [1, -1], leanings) * self.vessel
 
 
@@ -135,17 +132,16 @@ def lesson_of(name: str, scan: Volume, case: Case) -> Lesson:
     inner[[0, -1]] = inner[:, [0, -1]] = inner[..., [0, -1]] = False
     tubes, faint = tubes_in(hu, inner, slice_mm)
     tubes &= airway_mm > np.where(soft > -150, 1.1, 1.5)
-    hila, depth_mm = hila_of(tree, bronchi), morphology.depth_mm(tubes & (nearest > 10), 1.0)
-    deep = np.argwhere(depth_mm > min(WIDEST_MM[1]))
-    cores = np.zeros(hu.shape, bool)
-    cores[*deep.T] = depth_mm[*deep.T] > np.interp(KDTree(hila).query(grid.to_ras(deep))[0], *WIDEST_MM) + 0.6
-    lumps = morphology.dilated(cores, 5.0, 1.0)
-    tubes &= ~lumps
     mask = tubes | great | is_blood & (nearest < 1.5) & near_lung
     mask[[0, -1]] = mask[:, [0, -1]] = mask[..., [0, -1]] = False
     said = np.where(great, np.minimum(stroke, VEIN), 0).astype(np.uint8)
     beads = beads_of(ct.like(mask), walls_between(said))
     stroked = (beads.mean(said == ARTERY) - beads.mean(said == VEIN)) * beads.radii_mm**2
+    hila, lumps = hila_of(tree, bronchi), np.zeros(hu.shape, bool)
+    lumps.ravel()[beads.voxels] = is_lump(beads, ct.like(mask), lung, hila)[beads.owners]
+    lumps &= ~great
+    mask &= ~lumps
+    faint &= ~morphology.grown(lumps)
     parts = morphology.components(mask)
     is_whole = (np.bincount(parts.ravel()) > 25)[parts] & mask
     z, y = (ct.grid.to_ras(np.outer(np.arange(hu.shape[n]), np.eye(3)[n]))[:, 2 - n] for n in (0, 1))
@@ -156,11 +152,9 @@ def lesson_of(name: str, scan: Volume, case: Case) -> Lesson:
     is_low = (z < slices[4][0])[:, None, None]
     beyond = trunk & (y > front - 12)[:, None] & is_low | floor & (z < slices[-1][0])[:, None, None]
     between = morphology.closed(mask & (nearest < 14), 4.0, 1.0)
-    doubtful = (
-        is_blood & ((nearest < SLACK_MM) | beyond | between) | faint & (airway_mm > 1.5) & ~lumps | mask
-    )
+    doubtful = is_blood & ((nearest < SLACK_MM) | beyond | between) | faint & (airway_mm > 1.5) | mask
     atrium = great & (stroke == ATRIUM)
-    evidence = 4 * stroked + 3 * pairing(beads, tree, bronchi)
+    evidence = 4 * stroked + PAIRING * pairing(beads, tree, bronchi)
     known = is_whole | ~doubtful
     return Lesson(
         ct, slice_mm, lung, is_whole & ~atrium, atrium, known, said, flow_from(beads, hila), evidence

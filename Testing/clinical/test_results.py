@@ -201,7 +201,9 @@ def test_the_report_tells_of_mended_values_and_of_measures_that_cannot_be_given(
 ):
     measure = results_module.measure
     monkeypatch.setattr(
-        results_module, "measure", lambda *given: [replace(m, laa950_percent=None) for m in measure(*given)]
+        results_module,
+        "measure",
+        lambda *given, **_: [replace(m, laa950_percent=None) for m in measure(*given)],
     )
     write_results(case, tmp_path, ct=replace(chest.ct, warnings=("Values were mended.",)))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from lungseg.arteries_veins.lumps import is_lump
 from lungseg.arteries_veins.pairing import pairing
-from lungseg.arteries_veins.separation import balanced, pooled
+from lungseg.arteries_veins.separation import PAIRING, separated
 from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.bronchi.vasculature.tracing import flow_from, hila_of, parents_of, traced, walls_between
 from lungseg.imaging import morphology
@@ -17,8 +18,6 @@ from lungseg.trees.tree import Tree
 
 # Log odds from which the network's own border between an artery and a vein is believed.
 SURE = 0.5
-# What one unit of its log odds weighs in a vessel of 1 mm radius, and what a bronchus beside it does.
-EVIDENCE, PAIRING = 0.5, 2.0
 # A shorter piece that joins nothing is a scar, a nodule or noise.
 LEAST_BEADS = 5
 # Wider vessels lie side by side, and the network's border between them is finer than that between their beads.
@@ -44,9 +43,10 @@ def read_vessels(
         return None
     sure = (odds > SURE) * np.uint8(ARTERY) + (odds < -SURE) * np.uint8(VEIN)
     beads = beads_of(vessel.like(mask), walls_between(sure * mask))
-    flow, seen = flow_from(beads, hila_of(airway, bronchi)), balanced(beads, beads.mean(odds))
-    leanings = pooled(flow, EVIDENCE * seen * beads.radii_mm**2 + PAIRING * pairing(beads, airway, bronchi))
-    kinds = np.where(leanings > 0, ARTERY, VEIN)
+    hila, seen = hila_of(airway, bronchi), beads.mean(odds)
+    flow = flow_from(beads, hila)
+    signs, certainty = separated(flow, seen, PAIRING * pairing(beads, airway, bronchi))
+    kinds = np.where(signs > 0, ARTERY, VEIN) * ~is_lump(beads, vessel.like(mask), lung, hila)
     parents = parents_of(flow, kinds, _ostia(beads, kinds, vessel.like(atrium)))
     joined = np.flatnonzero(parents >= 0)
     pieces = connected_components(
@@ -55,26 +55,12 @@ def read_vessels(
     kinds *= (np.bincount(pieces, beads.radii_mm.clip(1) ** 2) >= LEAST_BEADS)[pieces]
     if not kinds.any():
         return None
-    # Agreement along a vessel is worth little where the network was unsure all along it.
-    strength = np.abs(leanings) * np.tanh(np.abs(pooled_mean(seen, parents)))
-    shift = np.where(
-        beads.radii_mm > WIDE_MM,
-        -2 * beads.mean(odds) * (beads.mean(odds) * leanings < 0),
-        100 * np.sign(leanings),
-    )
+    shift = np.where(beads.radii_mm > WIDE_MM, -2 * seen * (seen * signs < 0), 100 * signs)
     signed = np.zeros(mask.shape, np.int8)
     signed.ravel()[beads.voxels] = (
         100 * np.sign(odds.ravel()[beads.voxels] + shift[beads.owners]) * (kinds > 0)[beads.owners]
     )
-    return traced(_on_grid(vessel.like(signed), grid), beads, parents, kinds, (1 + strength) / 2)
-
-
-def pooled_mean(values: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """Each bead's value averaged with those of the few beads before it."""
-    before = np.where(parents < 0, np.arange(len(parents)), parents)
-    for _ in range(3):
-        values = (values + values[before]) / 2
-    return values
+    return traced(_on_grid(vessel.like(signed), grid), beads, parents, kinds, certainty)
 
 
 def _ostia(beads: Beads, kinds: np.ndarray, atrium: Volume) -> np.ndarray:
