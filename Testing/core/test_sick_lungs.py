@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from lungseg.chest.border_check import fissure_evidence
+from lungseg.chest.bowel_gas import bowel_gas
 from lungseg.chest.learning import voxels
 from lungseg.chest.learning.lobe_examples import examples_of, varied
 from lungseg.chest.learning.patches import patches_of
@@ -92,3 +93,14 @@ def test_patches_keep_their_labels_in_place_and_a_network_learns_from_them(coars
     assert steps == 3
     assert np.isfinite(losses).all()
     assert (network.last.bias != -3).all()
+
+
+@pytest.mark.parametrize(("wall_hu", "is_bowel"), [(40, True), (-500, False)])
+def test_gas_under_the_diaphragm_is_told_from_a_bulla_at_the_base(wall_hu, is_bowel):
+    hu = np.full((60, 40, 40), 40)
+    hu[21:, 4:36, 4:36] = -860
+    hu[20, 10:30, 10:30] = wall_hu
+    hu[20, 19:21, 19:21] = -700
+    hu[8:20, 10:30, 10:30] = -990
+    found = bowel_gas(hu < -350, hu)
+    assert (found[8:20, 10:30, 10:30].all(), found[22:].any()) == (is_bowel, False)

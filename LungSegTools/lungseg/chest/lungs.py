@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from lungseg.chest.bowel_gas import bowel_gas
 from lungseg.chest.consolidation import costal_consolidation
 from lungseg.chest.pleural_air import pleural_air
 from lungseg.chest.thorax import AERATED_HU, SURVEY_MM, Thorax
@@ -76,6 +77,9 @@ def _sides(air: np.ndarray, hu: np.ndarray, midline: float) -> np.ndarray:
     if sizes[small] < 0.15 * sizes[large] and contact > 0.15 * sizes[small] ** (2 / 3):
         sides[sides == small] = large
     for side in (RIGHT, LEFT):
+        if (sides == side).any():
+            box = bounding_box(sides == side, 1)
+            sides[box][bowel_gas(sides[box] == side, hu[box])] = 0
         sides[(sides == side) & ~_one_lung(sides == side)] = 0
     return sides
 
