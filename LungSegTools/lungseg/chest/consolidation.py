@@ -15,6 +15,7 @@ MIN_DEPTH_MM = 4.0
 # Muscle and pleura between the lung and the inner face of a rib.
 WALL_MM = 3.0
 RIB_REACH_MM = 13.0
+BULGING_MM = 10.0
 
 
 def costal_consolidation(lung: np.ndarray, hu: np.ndarray, side: int) -> np.ndarray:
@@ -55,6 +56,11 @@ def costal_consolidation(lung: np.ndarray, hu: np.ndarray, side: int) -> np.ndar
     facing_lung = from_hull < ndimage.minimum_filter(np.where(bone, from_hull, np.inf), 3)
     rib_face = morphology.grown(bone) & ~bone & facing_lung & (near < RIB_REACH_MM)
     bulge = _convex_hull(hull | rib_face) & ~hull & ~bone & (near < RIB_REACH_MM) & (hu > FAT_HU)
+    # A chord over a shallow dent has little beyond it, and what lies behind a rib is chest wall.
+    deep = found & (depth[1:-1, 1:-1, 1:-1] > BULGING_MM)
+    bulge &= morphology.connected_to(bulge | found, deep, 6) & (
+        from_hull < morphology.continued(from_hull, bone)
+    )
     found |= morphology.opened(bulge | found, 2.5, SURVEY_MM)
     return (
         morphology.closed(lung | found, 12.0, SURVEY_MM) & (near < 2 * RIB_REACH_MM) & ~lung & (hu < BONE_HU)
