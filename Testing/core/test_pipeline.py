@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -59,6 +60,8 @@ def test_the_command_gives_the_same_segments_for_flipped_and_permuted_axes(
     outcome = lungseg("segments", tmp_path / "thorax é.nrrd", "-o", tmp_path / "out", "--subsegments")
     assert outcome.code == 0
     assert "Airways: built-in method" in outcome.err
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert min(map(int, re.findall(r"oblique fissure: (\d+)% seen", page))) > 70
     for kind in ("lungs", "lobes", "bronchi", "segments", "subsegments", "arteries", "veins"):
         assert read_volume(tmp_path / f"out/{kind}.seg.nrrd").grid.matches(stored.grid)
     with (tmp_path / "out/volumes.csv").open(encoding="utf-8-sig") as file:

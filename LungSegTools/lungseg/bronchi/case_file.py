@@ -180,6 +180,7 @@ def _described(case: Case) -> dict[str, Any]:
         "resected": [SEGMENTS[label].key for label in sorted(case.resected)],
         **{name: {LOBES[n].key: values[n] for n in sorted(values)} for name, values in by_lobe.items()},
         "fissures": {FISSURES[label].key: asdict(seen) for label, seen in case.fissures.items()},
+        "seen_fissures": case.seen_fissures and mask_to_json(case.seen_fissures),
         "displaced": case.displaced and mask_to_json(case.displaced),
         "grid": grid_to_json(case.grid),
         "segments": [
@@ -283,6 +284,7 @@ def case_from_json(data: Mapping[str, Any], masks: Mapping[str, Volume]) -> Case
         scan_warnings=tuple(data["scan_warnings"]),
         reviewed=frozenset(label for label, lobe in LOBES.items() if lobe.key in data["reviewed"]),
         fissures={label: FissureEvidence(**seen[f.key]) for label, f in FISSURES.items() if f.key in seen},
+        seen_fissures=mask_from_json(data["seen_fissures"]) if data.get("seen_fissures") else None,
         displaced=mask_from_json(data["displaced"]) if data.get("displaced") else None,
         found_vessels=vessels_from_json(data["vessels"]) if data.get("vessels") else None,
         **by_lobe,

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from lungseg.bronchi.case.doubts import FissureEvidence
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import lobes_of
-from lungseg.imaging.fissure_table import FISSURES
+from lungseg.imaging.fissure_table import FISSURES, borders_in
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 
@@ -17,20 +17,20 @@ FOUND, SURE = 0.2, 0.5
 STRAY_MM, PLEURA_MM = 8.0, 4.0
 # The network draws a fissure about this thick.
 THICKNESS_MM = 3.0
+_EVERY_OTHER = np.s_[::2, ::2, ::2]
+
+
+def seen_fissures(probability: Volume) -> Volume:
+    """A coarse mask of where a border would lie on a fissure."""
+    return probability.like(ndimage.maximum_filter(probability.array, 3) > FOUND).crop(_EVERY_OTHER)
 
 
 def fissure_evidence(lobes: Volume, probability: Volume) -> dict[int, FissureEvidence]:
     """For each fissure whose lobes are there."""
-    every_other = np.s_[::2, ::2, ::2]
-    grid = probability.grid.crop(every_other)
+    seen = seen_fissures(probability)
+    grid, sure = seen.grid, probability.array[_EVERY_OTHER] > SURE
     labels = resample(lobes, grid).array
-    nearby = ndimage.maximum_filter(probability.array, 3)[every_other]
-    sure = probability.array[every_other] > SURE
-    borders = {}
-    for label, fissure in FISSURES.items():
-        above, below = np.isin(labels, fissure.above), np.isin(labels, fissure.below)
-        if (border := above & morphology.grown(below) | below & morphology.grown(above)).any():
-            borders[label] = border
+    borders = borders_in(labels)
     stray_mm2 = dict.fromkeys(borders, 0.0)
     for side in {FISSURES[label].side for label in borders}:
         own = {
@@ -45,8 +45,6 @@ def fissure_evidence(lobes: Volume, probability: Volume) -> dict[int, FissureEvi
             label: np.count_nonzero(beside == label) * 1000 * grid.voxel_ml / THICKNESS_MM for label in own
         }
     return {
-        label: FissureEvidence(
-            round(float((nearby[border] > FOUND).mean()), 2), float(round(stray_mm2[label]))
-        )
+        label: FissureEvidence(round(float(seen.array[border].mean()), 2), float(round(stray_mm2[label])))
         for label, border in borders.items()
     }

@@ -168,7 +168,10 @@ def _case_of(
     )
     lacking = ["No arteries or veins were found."] if vessels and case.found_vessels is None else []
     return replace(
-        case, models={**case.models, **_models_used(stages)}, scan_warnings=(*case.scan_warnings, *lacking)
+        case,
+        seen_fissures=stages.seen_fissures,
+        models={**case.models, **_models_used(stages)},
+        scan_warnings=(*case.scan_warnings, *lacking),
     )
 
 

@@ -19,7 +19,7 @@ from lungseg.bronchi.operated import lacks_upper_lobe_bronchus
 from lungseg.bronchi.posture import UPSIDE_DOWN, posture_fault
 from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.chest.airways import airways_on, joined_airways
-from lungseg.chest.border_check import fissure_evidence
+from lungseg.chest.border_check import fissure_evidence, seen_fissures
 from lungseg.chest.central_airway import central_airway
 from lungseg.chest.header_signs import body_signs, check_header
 from lungseg.chest.lungs import builtin_lungs
@@ -162,6 +162,10 @@ class Stages:
     def fissure_evidence(self) -> dict[int, FissureEvidence]:
         """For the lobes of any model, or the user's own."""
         return fissure_evidence(self.lobes, self._fissures)
+
+    @property
+    def seen_fissures(self) -> Volume:
+        return seen_fissures(self._fissures)
 
     def vessels(self, airway: Tree, bronchi: np.ndarray) -> FoundVessels | None:
         """Given the airway tree and the label of each of its branches."""

@@ -10,13 +10,13 @@ import jinja2
 from lungseg import __version__
 from lungseg.bronchi.measures import Measure
 from lungseg.bronchi.planning.result import OPTION_COLUMNS, Plan
+from lungseg.export.fissure_figures import fissure_figures
 from lungseg.export.plan_figures import plan_figures
 from lungseg.export.review_state import bronchus_remark, is_doubtful, review_summary
 from lungseg.export.sections import overview_sections
 from lungseg.export.surfaces import airway_surfaces, lung_surfaces
 from lungseg.export.vessel_figures import vessel_figures
 from lungseg.imaging import anatomy
-from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.volume import Volume
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def render_report(
             vessel_figures(case) if case else [],
             3,
         ),
+        ("Fissures: seen on the CT (blue) and inferred (hatched)", fissure_figures(case) if case else [], 3),
         ("Sections", overview_sections(masks, shown, ct) if has_lungs or ct else [], 3),
     ]
     page = _templates().get_template("report.html")
@@ -123,12 +124,6 @@ def _facts(
             "Airway tree",
             f"{len(tree.branches)} branches, {tree.length_mm:.0f} mm, {tree.generations} generations",
         )
-        if case.fissures:
-            seen = (
-                f"{FISSURES[n].name.removesuffix(' fissure')} {evidence.seen_share:.0%}"
-                for n, evidence in case.fissures.items()
-            )
-            yield "Fissures seen", "; ".join(seen)
         yield "Review", review_summary(case)
 
 

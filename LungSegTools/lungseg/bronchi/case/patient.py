@@ -70,6 +70,8 @@ class Case:
     uncorrected_ml: Mapping[int, float] = field(default_factory=dict)
     # How well each border between lobes lay on a fissure in the CT, before any correction.
     fissures: Mapping[int, FissureEvidence] = field(default_factory=dict)
+    # A coarse mask of where the CT shows a fissure.
+    seen_fissures: Volume | None = None
     # Where corrections have moved those borders, the lobe that each voxel had before.
     displaced: Volume | None = None
     # The arteries and veins before any correction; None if they were not looked for.

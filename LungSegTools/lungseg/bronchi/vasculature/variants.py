@@ -22,8 +22,8 @@ from lungseg.imaging.anatomy import (
 )
 
 RS1, RS2, RS6, LS3, LS4, LS5, LS6 = 1, 2, 6, 12, 13, 14, 15
-# A stem counts if it has this share of its segments' vessel, and this radius.
-LEAST_SHARE, LEAST_RADIUS_MM = 0.2, 1.3
+# A stem counts if it has this share of its segments' vessel, this radius and this confidence.
+LEAST_SHARE, LEAST_RADIUS_MM, LEAST_CONFIDENCE = 0.2, 1.3, 0.5
 # Veins that join for less than this share an opening, not a trunk.
 TRUNK_MM = 10.0
 
@@ -49,6 +49,7 @@ class _Reader:
             for stem in vessels.stems(self.kind, labels)
             if shares[stem] >= LEAST_SHARE
             and vessels.tree.radii_mm[stem] >= LEAST_RADIUS_MM
+            and vessels.confidence[stem] > LEAST_CONFIDENCE
             and vessels.labels[vessels.tree.parents[stem]] > len(SEGMENTS)
         ]
 
