@@ -29,6 +29,8 @@ def with_painted_vessels(case: Case, files: Mapping[str, Volume]) -> Case:
     """`files` are the case's own label maps of both kinds after someone painted in them, names included."""
     # The files already show what the corrections did.
     others = tuple(c for c in case.corrections if not isinstance(c, VesselCorrection))
+    if not any(mask.array.any() for mask in {**case.vessel_masks, **files}.values()):
+        return replace(case, corrections=others, found_vessels=None)
     fresh = with_vessel_masks(replace(case, corrections=others), files)
     found, named = fresh.found_vessels, fresh.vessels
     assert found is not None
