@@ -296,6 +296,12 @@ def test_a_route_follows_the_tree_to_the_lesion(case):
     assert np.allclose((route.fly_through.forward * route.fly_through.up).sum(axis=1), 0, atol=1e-6)
 
 
+def test_a_route_reaches_a_lesion_in_the_trachea(case):
+    route = find_routes(case, Lesion.ball(case.tree.branches[0].middle_ras, 6))[0]
+    assert (route.name, route.forks, route.gap_mm) == ("Trachea", (), 0)
+    assert dict(route.summary())["Way"] == "Trachea"
+
+
 def test_beyond_the_visible_airway_a_route_follows_the_artery(case):
     tip = case.tree.subtree(case.naming.segments[2].stems[0])[-1]
     end, onward = case.tree.branches[tip].points_ras[-1], course(case.tree, tip)

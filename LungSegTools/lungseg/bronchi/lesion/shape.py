@@ -120,7 +120,7 @@ class Lesion:
         core = f", over {self.solid_mm:.0f} mm" if self.texture == "part-solid" else ""
         return f"{text}; {self.texture} ({self.solid_share:.0%} solid{core})"
 
-    @property
+    @cached_property
     def centre_ras(self) -> np.ndarray:
         """The lesion's voxel nearest to its centre of mass."""
         points = self.voxels_ras

@@ -86,6 +86,8 @@ def plan_resection(
     lobectomy = scale.resection(label for label in volumes_ml if table[label].lobe in lobes)
     main_lobe = max(lobe_shares, key=lobe_shares.__getitem__)
     wedge = plan_wedge(case, lesion, main_lobe, margin_mm)
+    if wedge and len(lobes) > 1:
+        wedge = replace(wedge, objection="the lesion lies in more than one lobe")
 
     chosen, reason = options[enough_at], ""
     needed = [label for label in nearest_first if cut[label].length_mm < margin_mm] or needs[0]

@@ -81,11 +81,21 @@ class _Finder:
         self.points, self.owners = case.tree.samples
         self.radii_mm = np.array([branch.radius_mm for branch in case.tree.branches])
         self.gaps_mm = (lesion.distances_mm(self.points) - self.radii_mm[self.owners]).clip(0)
-        self.lobes = (
-            {SEGMENTS[n].lobe for n in locate(lesion, case.segments)} if case.segments else set(LOBES)
-        )
         lobes = lobes_of_branches(self.bronchi.labels)
-        self.is_astray = (lobes > 0) & ~np.isin(lobes, list(self.lobes))
+        self.is_astray = (lobes > 0) & ~np.isin(lobes, list(self._lobes()))
+
+    def _lobes(self) -> set[int]:
+        """Those that hold the lesion; all for one in or beside a central airway, outside the lungs."""
+        try:
+            return (
+                {SEGMENTS[n].lobe for n in locate(self.lesion, self.case.segments)}
+                if self.case.segments
+                else {*LOBES}
+            )
+        except InputError:
+            if self.gaps_mm.min() > _FEEDING_MM:
+                raise
+            return {*LOBES}
 
     @cached_property
     def carina(self) -> int:
