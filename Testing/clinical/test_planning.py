@@ -133,6 +133,13 @@ def test_a_mass_gets_a_lobectomy_and_no_wedge():
     assert "larger than 30" in plan.wedge.objection
 
 
+def test_the_margin_alone_does_not_cost_a_second_lobe():
+    plan = plan_at(566, 24, margin_mm=90)
+    assert plan.chosen.operation == "Left lower lobectomy with lingulectomy (S4 + S5)"
+    assert not plan.meets_target(plan.chosen)
+    assert "whole lung" in plan_at(566, 24, remove=["LUL,LLL"]).warnings[0]
+
+
 def test_a_wedge_reaches_from_the_pleura_past_the_margin():
     plan = plan_resection(slabs(), Lesion.ball((60, 18, 0), 8), remove=["Wedge"], fev1=2)
     assert plan.chosen.operation == "Right upper lobe wedge resection"
@@ -179,7 +186,7 @@ def test_what_is_divided_and_what_is_kept():
 
     lobe = plan_resection(case, plan.lesion, remove=["RUL"])
     assert [(cut.name, cut.branch) for cut in lobe.cuts] == [("RA1+2", 2), ("RA2", 5), ("RV1+2", 8)]
-    assert any("Trace these" in line and "RA2 (2)" in line for line in lobe.warnings)
+    assert any(line.startswith("Trace 2 on the CT") for line in lobe.warnings)
     # A main vessel stays even where nothing else was found to leave it.
     case.vessels.labels[[6, 11]] = 2
     assert not {1, 7} & {cut.branch for cut in plan_resection(case, plan.lesion, remove=["RUL"]).cuts}
@@ -215,6 +222,8 @@ def test_the_surgeons_own_choice_is_weighed():
     assert plan_at(420, remove=["LS1+2 + LS3"]).chosen.labels == (11, 12)
     with pytest.raises(InputError, match="not in LS3"):
         plan_at(100, remove=["LS3"])
+    with pytest.raises(InputError, match="LS3 is in the other lung"):
+        plan_at(100, remove=["RS3,LS3"])
     with pytest.raises(InputError, match="no S1"):
         plan_at(20, remove=["S1"])
 

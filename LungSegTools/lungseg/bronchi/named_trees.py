@@ -1,6 +1,6 @@
 """The bronchi, arteries and veins of a case in one form, for what treats all three alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
 
 BRONCHUS, ARTERY, VEIN = "bronchus", "artery", "vein"
+_NAMING_SHARE = 0.25
 MASK_KINDS = {BRONCHUS: "bronchi", ARTERY: "arteries", VEIN: "veins"}
 
 
@@ -47,16 +48,34 @@ class NamedTree:
     def children(self, branch: int) -> list[int]:
         return [child for child in self.tree.branches[branch].children if self.labels[child]]
 
+    def served_mm(self, branch: int) -> np.ndarray:
+        """For each label, its length in the subtree."""
+        span = self.tree.span(branch)
+        return np.bincount(self.labels[span], self.lengths_mm[span], minlength=256)
+
     def segments_beyond(self, branch: int, least_mm: float) -> list[int]:
         """The segments that have at least this much of the subtree."""
-        span = self.tree.span(branch)
-        lengths_mm = np.bincount(self.labels[span], self.lengths_mm[span], minlength=256)
+        lengths_mm = self.served_mm(branch)
         return [label for label in anatomy.SEGMENTS if lengths_mm[label] >= max(least_mm, 1e-6)]
+
+    def chiefly_served(self, branch: int, among: Collection[int]) -> list[int]:
+        """The segments that a stem is named after: those that it largely serves, or else the one it serves most."""
+        own_mm, whole_mm = self.served_mm(branch), self.served_mm(0)
+        served = [label for label in sorted(among) if own_mm[label]]
+        largely = [label for label in served if own_mm[label] >= _NAMING_SHARE * whole_mm[label]]
+        return largely or sorted(served, key=own_mm.__getitem__)[-1:]
 
     def joint_name(self, segments: list[int]) -> str:
         """Such as RB9+10."""
         first, *rest = (self.table[label].key for label in segments)
         return "+".join([first, *(key[2:] if key[0] == first[0] else key for key in rest)])
+
+
+def midline_mm(case: "Case") -> float:
+    """The R coordinate of the carina."""
+    points, owners = case.tree.samples
+    trachea = points[case.naming.labels[owners] == anatomy.TRACHEA]
+    return float(trachea[trachea[:, 2].argmin(), 0] if len(trachea) else points[0, 0])
 
 
 def named_trees(case: "Case") -> list[NamedTree]:

@@ -27,6 +27,8 @@ def lesion_cautions(plan: Plan, safe: Resection) -> Iterator[str]:
     """`safe` is the operation that would survive an error in the borders."""
     chosen, lesion = plan.chosen, plan.lesion
     yield from lesion.doubts
+    if "pneumonectomy" in chosen.operation:
+        yield "This takes the whole lung. Check the lobes and the outline, and weigh a sleeve or an en-bloc resection."
     if lesion.parts > 1:
         yield f"The lesion mask has {lesion.parts} separate parts, and the plan covers them all."
     if plan.is_wedge:
@@ -71,12 +73,12 @@ def cut_cautions(plan: Plan, case: "Case", removal: Removal) -> Iterator[str]:
     for cut in plan.cuts:
         if cut.also_serves:
             yield f"{cut.title} also serves {', '.join(cut.also_serves)}, which stays; trace it before dividing."
-    shared: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    shared: dict[tuple[str, ...], list[str]] = {}
     for cut in plan.cuts:
         if cut.stem_serves:
-            shared.setdefault((cut.kind, cut.stem_serves), []).append(cut.title)
-    for (_, kept), titles in shared.items():
-        yield f"The stem of {', '.join(titles)} also serves {', '.join(kept)}, which stays; divide beyond the fork."
+            shared.setdefault(cut.stem_serves, []).append(cut.title)
+    for kept, titles in shared.items():
+        yield f"The stem before {', '.join(titles)} also serves {', '.join(kept)}: divide beyond the fork."
     if close := [cut.title for cut in plan.cuts if cut.lesion_mm < _CLEAR_STUMP_MM]:
         yield (
             f"The lesion is within {_CLEAR_STUMP_MM:g} mm of the cut on {', '.join(close)}; a larger or a sleeve "
@@ -85,11 +87,15 @@ def cut_cautions(plan: Plan, case: "Case", removal: Removal) -> Iterator[str]:
     for vein in plan.kept_veins:
         if vein.lesion_mm < plan.target_mm:
             yield f"{vein.title} passes {int(vein.lesion_mm)} mm from the lesion, so the margin may need it."
-    if doubtful := [c.title for c in (*plan.cuts, *plan.kept_veins) if c.is_doubtful and c.kind != BRONCHUS]:
-        yield f"Trace these on the CT, since a wrong name would change what is divided: {', '.join(doubtful)}."
+    if doubtful := [c.number for c in (*plan.cuts, *plan.kept_veins) if c.is_doubtful and c.kind != BRONCHUS]:
+        yield f"Trace {', '.join(doubtful)} on the CT: a wrong name there would change what is divided."
     lobes = {SEGMENTS[segment].lobe for segment in removal.touched}
+    unlisted = []
     for named in named_trees(case):
         plural = MASK_KINDS[named.kind]
+        rest = set(plan.divided[named.kind]) - {cut.branch for cut in plan.cuts if cut.kind == named.kind}
+        if count := sum(named.subtree_mm[stem] >= 2 * TWIG_MM for stem in rest):
+            unlisted.append(f"{count} {plural if count > 1 else named.kind}")
         lacking = [
             SEGMENTS[n].key
             for n in sorted(removal.touched | removal.staying)
@@ -99,6 +105,8 @@ def cut_cautions(plan: Plan, case: "Case", removal: Removal) -> Iterator[str]:
             yield f"No {named.kind} to divide was found; find the {plural} on the CT."
         elif lacking and named.kind == ARTERY:
             yield f"No artery was found for {', '.join(lacking)}, so the list may lack one, or a stem on it feed it."
+    if unlisted:
+        yield f"Not listed, as small or not traced to the hilum: {' and '.join(unlisted)}."
     if case.vessels is None:
         yield "This case has no arteries or veins, so only bronchi are listed; segment its CT again to get them."
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lungseg.bronchi.lesion.shape import Lesion, Point
-from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, VEIN, NamedTree, named_trees
+from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, VEIN, NamedTree, midline_mm, named_trees
 from lungseg.bronchi.names.overview import DOUBTFUL
 from lungseg.bronchi.planning.resection_names import segment_of
 from lungseg.imaging import anatomy
@@ -27,6 +27,10 @@ TWIG_MM = 12.0
 _STRAY_SHARE = 0.1
 # What is thinner is sealed with the staple line, and is not dissected.
 _THINNEST_MM = {BRONCHUS: 0.0, ARTERY: 2.0, VEIN: 2.5}
+# The share of the resection's vessels that makes a stem worth listing: anywhere, and at the hilum, where even a small
+# artery must be found before it tears.
+_LARGE_SHARE, _HILAR_SHARE = 0.15, {BRONCHUS: 0.0, ARTERY: 0.0, VEIN: 0.05}
+_UNLIKELY = 0.5
 _LONGEST_STUMP_MM = 5.0
 # The lobes that one main vein drains.
 _MAIN_VEINS = ({RUL, RML}, {RLL}, {LUL}, {LLL})
@@ -71,7 +75,8 @@ class Cut:
     def cells(self) -> tuple[str, ...]:
         """A row under CUT_COLUMNS."""
         free = "not seen" if self.free_length_mm is None else f"{self.free_length_mm:.0f} mm"
-        sure = f"{'doubtful' if self.is_doubtful else 'likely'}, {self.confidence:.0%}"
+        sure = "doubtful" if self.is_doubtful else "likely"
+        sure += f", {self.confidence:.0%}" * (self.confidence < 0.995)
         name = self.name if self.kind in self.name else f"{self.name} {self.kind}"
         return self.number, name, self.place, f"{self.diameter_mm:.1f} mm", free, sure
 
@@ -108,7 +113,7 @@ def find_cuts(
     cuts: list[Cut] = []
     kept: list[Cut] = []
     for named in named_trees(case):
-        division = _Division(named, removal, lesion)
+        division = _Division(named, removal, lesion, midline_mm(case))
         cuts += sorted(division.cuts(), key=lambda cut: -cut.diameter_mm)
         divided[named.kind] = tuple(division.stems)
         kept += division.border_veins()
@@ -126,6 +131,7 @@ class _Division:
     named: NamedTree
     removal: Removal
     lesion: Lesion
+    midline_mm: float
 
     @cached_property
     def is_border(self) -> np.ndarray:
@@ -172,12 +178,20 @@ class _Division:
         return found
 
     def cuts(self) -> Iterator[Cut]:
-        kind = self.named.kind
-        for stem in self.stems:
-            if self.gone_mm[stem] >= TWIG_MM or (kind == BRONCHUS and self._is_whole_segment(stem)):
+        """The stems that a surgeon dissects: those at the hilum, and any other that serves much of the resection."""
+        named, stems = self.named, self.stems
+        served_mm = np.array([named.served_mm(stem) for stem in stems]).reshape(-1, 256)
+        chiefs = {stems[served_mm[:, n].argmax()] for n in self.removal.touched if served_mm[:, n].any()}
+        for stem in stems:
+            share = self.gone_mm[stem] / self.gone_mm[stems].sum()
+            is_hilar = stem not in named.roots and self._is_whole_segment(stem)
+            if named.kind == BRONCHUS and is_hilar:
+                yield self._cut(stem)
+            elif self.gone_mm[stem] >= TWIG_MM and (
+                stem in chiefs or share >= _LARGE_SHARE or (is_hilar and share >= _HILAR_SHARE[named.kind])
+            ):
                 cut = self._cut(stem)
-                # Of a piece that is not joined to the hilum, only a large one can be a stem.
-                if cut.diameter_mm >= _THINNEST_MM[kind] * (1.5 if cut.free_length_mm is None else 1):
+                if stem in chiefs or cut.diameter_mm >= _THINNEST_MM[named.kind]:
                     yield cut
 
     def _is_whole_segment(self, branch: int) -> bool:
@@ -207,14 +221,17 @@ class _Division:
         named, removal = self.named, self.removal
         label, parent = int(named.labels[branch]), named.tree.branches[branch].parent
         beyond = named.segments_beyond(branch, TWIG_MM)
-        gone = [n for n in beyond if n in removal.touched]
-        gone = gone or [n for n in named.segments_beyond(branch, 0) if n in removal.touched]
+        gone = named.chiefly_served(branch, removal.touched)
         lobes = {SEGMENTS[n].lobe for n in gone}
         is_lobar = len(lobes) == 1 and all(
             n in gone for n in removal.touched | removal.staying if SEGMENTS[n].lobe in lobes
         )
         if named.kind == BRONCHUS and label not in SEGMENTS and lobes <= removal.lobes:
             name = named.table[label].name
+        elif named.kind == ARTERY and label == anatomy.CENTRAL:
+            name = f"{self._side_word} main pulmonary artery"
+        elif named.kind == VEIN and label == anatomy.CENTRAL and lobes <= removal.lobes:
+            name = f"{self._side_word} {'inferior' if lobes & {RLL, LLL} else 'superior'} pulmonary vein"
         elif is_lobar:
             name = named.table[LOBAR_OFFSET + min(lobes)].name
         else:
@@ -223,12 +240,6 @@ class _Division:
             ends = [b.points_ras[-1] for b in named.tree.branches[named.tree.span(branch)]]
             inside = [n for n in np.unique(removal.parts.at(ends)).tolist() if n in removal.labels]
             name += "+".join("abc"[n % 10 - 1] for n in inside if n % 10 and n // 10 == gone[0])
-        stem_serves: list[int] = []
-        # The trap is a stem that serves the resection so largely that it looks like the one to divide.
-        if branch not in named.roots and (
-            named.labels[parent] in removal.touched or self.gone_mm[parent] > self.kept_mm[parent]
-        ):
-            stem_serves = [n for n in named.segments_beyond(parent, TWIG_MM) if n in removal.staying]
         span = named.tree.span(branch)
         weights = (named.lengths_mm * self.goes)[span]
         # Which lobe a bronchus serves does not hang on the names of its segments.
@@ -236,29 +247,58 @@ class _Division:
         confidence = named.confidence[branch]
         if not is_sure:
             confidence = min(confidence, np.average(named.confidence[span], weights=weights))
+        # A piece without an origin, or one that leaves another lobe's stem, is more often misread than not.
+        origin = None if branch in named.roots else named.table[int(named.labels[parent])]
+        if label != anatomy.CENTRAL and (origin is None or origin.lobe not in {0, *lobes}):
+            confidence = min(confidence, _UNLIKELY)
         return replace(
             self._place(branch, name, float(confidence)),
             also_serves=tuple(SEGMENTS[n].key for n in beyond if n not in removal.touched),
-            stem_serves=tuple(SEGMENTS[n].key for n in stem_serves),
+            stem_serves=tuple(SEGMENTS[n].key for n in self._stem_serves(branch)),
         )
+
+    def _stem_serves(self, branch: int) -> list[int]:
+        """What stays beyond the stem before a cut, if that stem could be taken for the one to divide."""
+        named, parent = self.named, self.named.tree.branches[branch].parent
+        if branch in named.roots or (named.kind == VEIN and named.labels[parent] in SEGMENTS):
+            return []
+        label = named.labels[parent]
+        is_lobar_bronchus = (
+            named.kind == BRONCHUS and named.labels[named.tree.branches[parent].parent] != label
+        )
+        is_common_stem = label in SEGMENTS or (label - LOBAR_OFFSET in LOBES and not is_lobar_bronchus)
+        if not is_common_stem and self.gone_mm[parent] <= self.kept_mm[parent]:
+            return []
+        return [n for n in named.segments_beyond(parent, TWIG_MM) if n in self.removal.staying]
+
+    @property
+    def _side_word(self) -> str:
+        return "right" if SEGMENTS[min(self.removal.touched)].side == anatomy.RIGHT else "left"
 
     def _place(self, branch: int, name: str, confidence: float) -> Cut:
         named, branches = self.named, self.named.tree.branches
         chain = [branch]
         while len(main := [n for n in named.children(chain[-1]) if named.subtree_mm[n] >= TWIG_MM]) == 1:
             chain += main
-        line = np.concatenate([branches[n].points_ras for n in chain])
+        # A stem that forks at once takes its course from its largest branch.
+        onward = chain.copy()
+        while len(onward) < len(chain) + 3 and (children := named.children(onward[-1])):
+            onward.append(max(children, key=named.subtree_mm.__getitem__))
+        line = np.concatenate([branches[n].points_ras for n in onward])
         lengths_mm = named.lengths_mm[chain]
         is_seen = branch not in named.roots
         parent = branches[branch].parent
         wall_mm = branches[parent].radius_mm if is_seen else 0.0
         free_mm = max(float(lengths_mm.sum()) - wall_mm, 0.0)
         at_mm = wall_mm + min(free_mm / 2, _LONGEST_STUMP_MM)
-        before, point, after = points_along(line, [min(at_mm, lengths_mm.sum()) - 4, at_mm, at_mm + 4])
+        at_mm = min(at_mm, float(lengths_mm.sum()))
+        before, point, after = points_along(line, [at_mm - 4, at_mm, at_mm + 4])
         there = chain[min(int(np.searchsorted(np.cumsum(lengths_mm), at_mm)), len(chain) - 1)]
         direction = unit(after - before)
-        side = 1 if SEGMENTS[min(self.removal.touched)].side == anatomy.RIGHT else -1
+        side = 1 if point[0] > self.midline_mm else -1
         origin = f"off {self._stem_name(parent)}" if is_seen else "origin not traced"
+        if not is_seen and named.kind == VEIN and named.labels[branch] == anatomy.CENTRAL:
+            origin = "near the left atrium"
         return Cut(
             kind=named.kind,
             name=name,
@@ -274,7 +314,7 @@ class _Division:
 
     def _stem_name(self, branch: int) -> str:
         named = self.named
-        label, beyond = int(named.labels[branch]), named.segments_beyond(branch, TWIG_MM)
+        label, beyond = int(named.labels[branch]), named.chiefly_served(branch, SEGMENTS)
         if label in SEGMENTS:
             return named.key(branch)
         if named.kind != BRONCHUS and label == anatomy.CENTRAL:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 LARGEST_MARGIN_MM = 100.0
 # Less of a lesion than this across a fissure is within the error of the fissure and of the outline.
-_CROSSING_SHARE, _CROSSING_ML = 0.05, 0.5
+_CROSSING_SHARE, _CROSSING_ML = 0.05, 3.0
 # No trial supports less than a lobectomy for a larger cancer.
 _LOBECTOMY_MM = 30
 
@@ -99,13 +99,22 @@ def plan_resection(
         chosen = scale.resection(labels_named(remove, kind, volumes_ml))
         if not set(chosen.labels) & location.keys():
             raise InputError(f"The lesion is not in {chosen.name}; remove at least {options[0].name}.")
-    elif round(lesion.diameter_mm) > _LOBECTOMY_MM and set(chosen.labels) < set(lobectomy.labels):
-        # A lobe that the lesion only crosses into gives up no more than the margin needs.
-        whole = [label for label in volumes_ml if table[label].lobe == main_lobe]
-        larger = scale.resection([*chosen.labels, *whole])
-        chosen, reason = larger, f"the lesion is larger than {_LOBECTOMY_MM} mm" * (larger != chosen)
-    if not remove and not reason and set(needed) != set(chosen.labels):
-        reason = f"removing {resection_name(needed, kind, volumes_ml)} alone is not usual"
+        if astray := [label for label in chosen.labels if table[label].side not in sides]:
+            other = resection_name(astray, kind, volumes_ml)
+            raise InputError(f"{other} is in the other lung than the lesion; check the side.")
+    else:
+        labels = set(chosen.labels)
+        whole = {label for label in volumes_ml if table[label].lobe == main_lobe}
+        if round(lesion.diameter_mm) > _LOBECTOMY_MM and not whole <= labels:
+            labels, reason = labels | whole, f"the lesion is larger than {_LOBECTOMY_MM} mm"
+        elif set(needed) != labels:
+            reason = f"removing {resection_name(needed, kind, volumes_ml)} alone is not usual"
+        # The margin alone does not cost a second lobe.
+        for lobe in whole_lobes_of(labels, kind, volumes_ml) - {main_lobe}:
+            own = {label for label in labels if table[label].lobe == lobe}
+            reached = own & location.keys() or {next(label for label in nearest_first if label in own)}
+            labels = labels - own | usual_operation(reached, kind, volumes_ml)
+        chosen = scale.resection(labels)
     shown = {o.labels: o for o in (*options[: enough_at + 1], safe, lobectomy, chosen)}
     whole_lobes = whole_lobes_of(chosen.labels, kind, volumes_ml)
     removal = Removal(parts, kind, chosen.labels, volumes_ml.keys(), whole_lobes)

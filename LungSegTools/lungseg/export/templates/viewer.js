@@ -16,7 +16,7 @@ const hasPlan = data.plans.length > 0;
 const opacities = {
   segments: hasPlan ? 0.14 : 0.3, resection: 0.4, bronchi: 1, arteries: 1, veins: 1, lesion: 1, margin: 0.2, cuts: 1, route: 1,
 };
-const state = { plan: 0, route: 0, takenAway: false, sides: new Set([RIGHT, LEFT]), off: new Set(), hidden: new Set(), tapped: null };
+const state = { plan: 0, route: 0, takenAway: false, small: false, sides: new Set([RIGHT, LEFT]), off: new Set(), hidden: new Set(), tapped: null };
 
 const canvas = byId("canvas");
 const renderer = new THREE.WebGLRenderer({ canvas, antialias: devicePixelRatio < 2, alpha: true });
@@ -29,6 +29,11 @@ const bounds = parts.reduce((box, part) => box.union(part.mesh.geometry.bounding
 for (const { mesh } of parts.filter((part) => part.group === "route")) {
   mesh.material.depthTest = false;
   mesh.renderOrder = 1;
+}
+// A lesion shows faintly through whatever lies in front of it.
+for (const { mesh } of parts.filter((part) => part.group === "lesion")) {
+  const through = new THREE.MeshLambertMaterial({ vertexColors: true, transparent: true, depthTest: false });
+  mesh.add(Object.assign(new THREE.Mesh(mesh.geometry, through), { renderOrder: 1 }));
 }
 
 const mixed = (colour, other, share) => colour.map((value) => value + (other - value) * share);
@@ -46,9 +51,11 @@ function update() {
       if (name === state.tapped) return mixed(name.colour, 255, 0.35);
       return part.group === "segments" && arePale ? mixed(name.colour, 235, 0.7) : name.colour;
     };
+    for (const ghost of part.mesh.children) ghost.material.opacity = 0.55 * opacities[part.group];
     part.show(
       isOff ? 0 : opacities[part.group],
-      (name) => (!name.side || state.sides.has(name.side)) && !state.hidden.has(name),
+      // With one lung alone, the trachea would hide its hilum.
+      (name) => (name.side ? state.sides.has(name.side) : state.sides.size > 1) && (state.small || !name.small) && !state.hidden.has(name),
       colourOf,
       state.takenAway ? part.gone[state.plan] : undefined,
     );
@@ -57,6 +64,7 @@ function update() {
   press("[data-choose-plan]", (own) => +own.choosePlan === state.plan);
   press("[data-choose-route]", (own) => +own.chooseRoute === state.route);
   press("[data-side]", (own) => state.sides.has(+own.side));
+  press("#small", () => state.small);
   press("#takeAway", () => state.takenAway);
   each("[data-plan]", (element) => (element.hidden = +element.dataset.plan !== state.plan));
   each("[data-route]", (element) => (element.hidden = +element.dataset.route !== state.route));
@@ -135,7 +143,7 @@ function view(name) {
   const outwards = side === RIGHT ? 1 : -1;
   const size = bounds.getSize(new THREE.Vector3());
   const whole = [bounds.getCenter(new THREE.Vector3()), 0.6 * Math.max(size.x, size.z)];
-  const hilum = [new THREE.Vector3(...(plan?.side === side ? plan.focus : data.hila[side])), 95];
+  const hilum = [new THREE.Vector3(...(plan?.side === side ? plan.focus : data.hila[side])), 80];
   // From the side and from the hilum, the other lung would be in the way.
   state.sides = new Set(name === "side" || name === "hilum" ? [side] : [RIGHT, LEFT]);
   const views = { front: [[0, 1], ...whole], back: [[0, -1], ...whole], side: [[outwards, 0], ...whole], hilum: [[-outwards, 0.25], ...hilum] };
@@ -152,6 +160,7 @@ onClick("[data-choose-plan]", (own) => {
 });
 onClick("[data-choose-route]", (own) => (state.route = +own.chooseRoute));
 onClick("#takeAway", () => Object.assign(state, { takenAway: !state.takenAway, tapped: null }));
+onClick("#small", () => (state.small = !state.small));
 onClick("#hide", () => (state.hidden.add(state.tapped), (state.tapped = null)));
 onClick("#showAll", () => state.hidden.clear());
 for (const group of Object.keys(opacities)) {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, MASK_KINDS, VEIN, NamedTree, named_trees
+from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, MASK_KINDS, VEIN, NamedTree, midline_mm, named_trees
 from lungseg.bronchi.planning.cuts import Cut
 from lungseg.bronchi.planning.result import Plan
 from lungseg.export.theatre.meshes import Surface, disc, joined, smooth_surface, tubes
@@ -75,19 +75,12 @@ class Scene:
         found = {n: smooth_surface(coarse.like(coarse.array == n), LUNG_STEP_MM) for n in anatomy.SEGMENTS}
         return {label: surface for label, surface in found.items() if len(surface.faces)}
 
-    @cached_property
-    def midline_mm(self) -> float:
-        """The R coordinate of the carina."""
-        points, owners = self.case.tree.samples
-        trachea = points[self.case.naming.labels[owners] == anatomy.TRACHEA]
-        return float(trachea[trachea[:, 2].argmin(), 0] if len(trachea) else points[0, 0])
-
     def sides(self, drawn: DrawnTree) -> np.ndarray:
         """The side of each point: by its name, else by its place, and 0 for what lies in the middle."""
         named = np.array([getattr(drawn.named.table.get(n), "side", 0) for n in range(256)])
         sides, right_mm = (
             named[drawn.named.labels[drawn.branches]],
-            drawn.surface.points_ras[:, 0] - self.midline_mm,
+            drawn.surface.points_ras[:, 0] - midline_mm(self.case),
         )
         if drawn.named.kind == BRONCHUS:
             return sides

@@ -65,14 +65,14 @@ def _page(
     frames = [*page.pictures(4, layout[1]), *page.pictures(3, layout[2])]
     page.write(
         "Amber: lesion. Teal: lung removed. White: target margin. Blue: arteries. Red: veins. Grey: bronchi. "
-        "Pale: stays. Pink disc: divide. Green disc: keep. ?: doubtful name.",
+        "Pale: stays. Pink disc: divide. Green: vein to keep. ?: doubtful name.",
         size=6.2,
     )
     page.skip(1)
     bottom, left_out = HEIGHT - BORDER - _FOOT_MM, 0
     for title, cuts in (("Divide", plan.cuts), ("Keep", plan.kept_veins)):
         if cuts:
-            page.row((CUT_COLUMNS[0], title, "Place", "Width", "Free", "Name is"), _CUT_WIDTHS, range(6))
+            page.row((CUT_COLUMNS[0], title, "Place", "Lumen", "Free", "Name is"), _CUT_WIDTHS, range(6))
             page.rule()
         for cut in cuts:
             if page.y < bottom - 60:

@@ -18,6 +18,7 @@ from lungseg.export.theatre.scene import (
     KEEP_COLOUR,
     LUNG_STEP_MM,
     TREE_COLOURS,
+    DrawnTree,
     Scene,
     cut_surface,
     lesion_surface,
@@ -28,8 +29,9 @@ from lungseg.imaging.volume import Volume
 
 _FROM_BACK = View(R, S)
 _LUNG_COLOUR = (232, 232, 236)
-_AROUND_CUTS_MM = 24.0
+_AROUND_CUTS_MM, _STUB_MM, _TWIG_MM = 24.0, 18.0, 25.0
 _PALE = 0.62  # how far what stays is faded towards white
+_KEPT_VEIN_COLOUR = (60, 175, 70)
 _ON_PAPER = TREE_COLOURS | {BRONCHUS: (115, 115, 105)}
 _ALL = slice(None)
 
@@ -78,30 +80,50 @@ def where_pictures(scene: Scene, plan: Plan, ct: Volume | None) -> Iterator[Pict
         )
 
 
+def _shown(drawn: DrawnTree, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    """The points of what is listed, and of what gives it its bearings. Any more would hide the cuts."""
+    named, tree, points = drawn.named, drawn.named.tree, drawn.surface.points_ras
+    gone, is_large = drawn.gone(plan), named.subtree_mm[drawn.branches] >= _TWIG_MM
+    if plan.is_wedge:
+        return gone, is_large
+    is_listed, is_stem = np.zeros(len(points), bool), named.labels > len(anatomy.SEGMENTS)
+    for cut in (cut for cut in (*plan.cuts, *plan.kept_veins) if cut.kind == named.kind):
+        span = tree.span(cut.branch)
+        is_own = gone if cut in plan.cuts else named.parted[drawn.branches] > 0
+        is_beyond = (drawn.branches >= span.start) & (drawn.branches < span.stop)
+        is_listed |= (
+            is_own & is_beyond & is_large & (np.linalg.norm(points - cut.point_ras, axis=1) < _AROUND_CUTS_MM)
+        )
+        is_stem[[cut.branch, *tree.ancestors(cut.branch)]] = True
+    # Of every other segment, the first stretch shows where it leaves.
+    starts = np.full((len(tree.branches), 3), np.inf)
+    for stem in tree.stems((named.labels > 0) & ~is_stem):
+        if stem not in named.roots and named.subtree_mm[stem] >= 2 * _TWIG_MM:
+            starts[tree.span(stem)] = tree.branches[stem].points_ras[0]
+    is_stub = is_large & (np.linalg.norm(points - starts[drawn.branches], axis=1) < _STUB_MM)
+    return is_listed, (is_stem[drawn.branches] | is_stub) & ~gone
+
+
 def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
     """The trees around the cuts, or around a wedge, from the front, the side and the back."""
     cuts = [*plan.cuts, *plan.kept_veins]
-    places = np.array([cut.point_ras for cut in cuts]) if cuts else plan.lesion.centre_ras[None]
+    places = np.array([cut.point_ras for cut in plan.cuts] or [plan.lesion.centre_ras])
     centre = (places.min(axis=0) + places.max(axis=0)) / 2
-    reach_mm = float(np.linalg.norm(places - centre, axis=1).max()) + _AROUND_CUTS_MM
-    reach_mm = max(reach_mm, 45.0 if cuts else plan.lesion.diameter_mm / 2 + plan.target_mm + _AROUND_CUTS_MM)
-    layers: list[Layer] = []
+    reach_mm = float(np.linalg.norm(places - centre, axis=1).max()) + _STUB_MM
+    reach_mm = max(reach_mm, 42.0 if cuts else plan.lesion.diameter_mm / 2 + plan.target_mm + _AROUND_CUTS_MM)
+    cuts = [cut for cut in cuts if np.linalg.norm(cut.point_ras - centre) < reach_mm]
+    pale: list[Layer] = []
+    bold: list[Layer] = []
     for drawn in scene.trees:
-        surface, named, colour = drawn.surface, drawn.named, np.array(_ON_PAPER[drawn.named.kind])
-        first, is_bold = surface.faces[:, 0], drawn.gone(plan)
-        for vein in (vein for vein in plan.kept_veins if vein.kind == named.kind):
-            span = named.tree.span(vein.branch)
-            is_bold |= (
-                (drawn.branches >= span.start)
-                & (drawn.branches < span.stop)
-                & named.parted[drawn.branches].astype(bool)
-            )
+        surface, colour = drawn.surface, np.array(_ON_PAPER[drawn.named.kind])
+        is_bold, is_pale = _shown(drawn, plan)
         is_near = np.linalg.norm(surface.points_ras - centre, axis=1) < reach_mm
         is_near &= np.isin(scene.sides(drawn), (0, plan.side))
-        # Twigs would only hide the stems.
-        is_near &= named.subtree_mm[drawn.branches] >= (25 if cuts else 0)
-        colours = np.where(is_bold[first, None], colour, colour + _PALE * (255 - colour))
-        layers.append((surface, colours, is_near[first]))
+        colours = np.where(drawn.gone(plan)[surface.faces[:, :1]], colour, _KEPT_VEIN_COLOUR)
+        bold.append((surface, colours, (is_near & is_bold)[surface.faces[:, 0]]))
+        pale.append(
+            (surface, colour + _PALE * (255 - colour), (is_near & is_pale & ~is_bold)[surface.faces[:, 0]])
+        )
     if not cuts or plan.lesion.distances_mm(centre[None])[0] < reach_mm:
         lesion = [(lesion_surface(plan), anatomy.LESION_COLOUR, _ALL)]
     else:
@@ -116,9 +138,13 @@ def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
         "from the back": _FROM_BACK,
     }
     for words, view in views.items():
-        frame = Frame(view, centre, 2.25 * reach_mm)
-        # The lesion, and a cut that lies behind something, show faintly through.
-        pictures = [(painted(frame, [*layers, *discs]), 1.0), (painted(frame, lesion), 0.35 if cuts else 0.9)]
+        frame = Frame(view, centre, 2.1 * reach_mm)
+        # The lesion, and what matters but lies behind something, show faintly through.
+        pictures = [
+            (painted(frame, [*pale, *bold, *discs]), 1.0),
+            (painted(frame, bold), 0.3),
+            (painted(frame, lesion), 0.35 if cuts else 0.9),
+        ]
         if plan.is_wedge:
             wedge = smooth_surface(plan.removed(), 2.0)
             pictures.insert(1, (painted(frame, [(wedge, anatomy.RESECTION_COLOUR, _ALL)]), 0.35))

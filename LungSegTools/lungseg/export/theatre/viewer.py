@@ -35,6 +35,7 @@ from lungseg.trees.lines import distances_along, points_along
 if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
 
+_SMALL_MM = 70.0  # vessels with less than this beyond them are hidden at first, as they hide the rest
 _UNIT_MM = 0.05  # of the stored coordinates
 _ROUTE_COLOUR, _INFERRED_COLOUR, _DOUBT_GREY = (0, 235, 255), (255, 255, 255), 175
 
@@ -63,8 +64,8 @@ class _Packer:
         }
 
 
-def _name(text: str, colour: Colour, side: int = 0) -> dict[str, Any]:
-    return {"text": text, "colour": colour, "side": side}
+def _name(text: str, colour: Colour, side: int = 0, is_small: bool = False) -> dict[str, Any]:
+    return {"text": text, "colour": colour, "side": side, "small": is_small}
 
 
 def write_viewer(case: "Case", plans: Sequence[Plan], path: Path) -> None:
@@ -80,7 +81,10 @@ def write_viewer(case: "Case", plans: Sequence[Plan], path: Path) -> None:
     routes = [find_routes(case, plan.lesion) for plan in plans]
     for number, some in enumerate(routes):
         for index, route in enumerate(some):
-            parts += [part | {"plan": number, "route": index} for part in _route_parts(packer, route)]
+            parts += [
+                part | {"plan": number, "route": index}
+                for part in _route_parts(packer, route, plans[number].side)
+            ]
     data = {
         "origin": packer.origin_ras.tolist(),
         "unit": _UNIT_MM,
@@ -125,7 +129,10 @@ def _segment_name(case: "Case", label: int, remark: str = "") -> dict[str, Any]:
 def _tree_part(packer: _Packer, scene: Scene, drawn: DrawnTree, plans: Sequence[Plan]) -> dict[str, Any]:
     """Each point has a name, since a tree is one surface."""
     named = drawn.named
-    known: dict[tuple[str, Colour, int], int] = {}
+    known: dict[tuple[str, Colour, int, bool], int] = {}
+    is_small = (named.subtree_mm < _SMALL_MM) & (named.kind != BRONCHUS) & (named.parted == 0)
+    for cut in (cut for plan in plans for cut in plan.cuts if cut.kind == named.kind):
+        is_small[[cut.branch, *named.tree.ancestors(cut.branch)]] = False
     pairs, of_point = np.unique(3 * drawn.branches + scene.sides(drawn), return_inverse=True)
     numbers = []
     for branch, side in np.column_stack(np.divmod(pairs, 3)).tolist():
@@ -139,7 +146,7 @@ def _tree_part(packer: _Packer, scene: Scene, drawn: DrawnTree, plans: Sequence[
             text += f"; doubtful, {confidence:.0%}"
             red, green, blue = ((value + _DOUBT_GREY) // 2 for value in colour)
             colour = red, green, blue
-        numbers.append(known.setdefault((text, colour, side), len(known)))
+        numbers.append(known.setdefault((text, colour, side, bool(is_small[branch])), len(known)))
     return packer.part(
         drawn.surface,
         MASK_KINDS[named.kind],
@@ -172,15 +179,17 @@ def _plan_parts(packer: _Packer, scene: Scene, plan: Plan) -> Iterator[dict[str,
             yield packer.part(cut_surface(cut), "cuts", names=[_name(text, colour, plan.side)], mark=mark)
 
 
-def _route_parts(packer: _Packer, route: Route) -> Iterator[dict[str, Any]]:
+def _route_parts(packer: _Packer, route: Route, side: int) -> Iterator[dict[str, Any]]:
     yield packer.part(
-        tubes([route.airway_ras], 0.7)[0], "route", names=[_name(f"Route by {route.name}", _ROUTE_COLOUR)]
+        tubes([route.airway_ras], 0.7)[0],
+        "route",
+        names=[_name(f"Route by {route.name}", _ROUTE_COLOUR, side)],
     )
     if route.inferred_mm:
         starts_mm = np.arange(0, distances_along(route.inferred_ras)[-1] - 1, 4.0)
         dashes = [points_along(route.inferred_ras, [at, at + 2]) for at in starts_mm]
         text = f"Route inferred along the artery {route.inferred_along}; no airway is seen here"
-        yield packer.part(tubes(dashes, 0.7)[0], "route", names=[_name(text, _INFERRED_COLOUR)])
+        yield packer.part(tubes(dashes, 0.7)[0], "route", names=[_name(text, _INFERRED_COLOUR, side)])
 
 
 def _hilum_ras(scene: Scene, side: int) -> list[float]:
