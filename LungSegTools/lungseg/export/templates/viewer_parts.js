@@ -29,7 +29,6 @@ class Part {
     geometry.setAttribute("position", new THREE.BufferAttribute(points, 3));
     geometry.setAttribute("color", new THREE.BufferAttribute(new Uint8Array(points.length), 3, true));
     geometry.setIndex(new THREE.BufferAttribute(this.faces.slice(), 1));
-    geometry.computeVertexNormals();
     geometry.computeBoundingBox();
     this.mesh = new THREE.Mesh(geometry, new THREE.MeshLambertMaterial({ vertexColors: true }));
     this.mesh.userData = this;
@@ -47,6 +46,7 @@ class Part {
     Object.assign(material, looks, { opacity, depthWrite: opacity === 1 });
     const state = JSON.stringify([shown, colours, gone?.byteOffset]);
     if (!this.mesh.visible || state === this.state) return;
+    if (!this.state) geometry.computeVertexNormals();
     this.state = state;
 
     const { faces, nameOfPoint } = this;

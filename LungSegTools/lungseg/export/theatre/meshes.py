@@ -14,7 +14,7 @@ from lungseg.imaging.volume import Volume
 from lungseg.trees.lines import distances_along, points_along
 from lungseg.trees.vectors import unit
 
-_RING_SPACING_MM = 3.0
+_RING_SPACING_MM = 4.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, MASK_KINDS, VEIN, NamedTree, midline_mm, named_trees
+from lungseg.bronchi.named_trees import ARTERY, BRONCHUS, MASK_KINDS, VEIN, NamedTree, midline_mm
 from lungseg.bronchi.planning.cuts import Cut
 from lungseg.bronchi.planning.result import Plan
 from lungseg.export.theatre.meshes import Surface, disc, joined, smooth_surface, tubes
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 TREE_COLOURS = {BRONCHUS: (238, 226, 190), ARTERY: anatomy.ARTERY_COLOUR, VEIN: anatomy.VEIN_COLOUR}
 CUT_COLOUR, KEEP_COLOUR = (255, 60, 220), (70, 220, 70)
-LUNG_STEP_MM, _TREE_STEP_MM = 3.0, 1.3
+LUNG_STEP_MM, _TREE_STEP_MM = 3.5, 1.4
 # Thinner branches are drawn as tubes along their centrelines, since thick slices break up their masks.
 _TUBE_RADIUS_MM = 2.2
 _MOST_TUBES = 6000
@@ -57,12 +57,8 @@ class DrawnTree:
 class Scene:
     case: "Case"
 
-    @cached_property
-    def trees(self) -> list[DrawnTree]:
-        masks = self.case.masks()
-        return [
-            _drawn(named, masks[MASK_KINDS[named.kind]]) for named in named_trees(self.case) if named.roots
-        ]
+    def drawn(self, named: NamedTree) -> DrawnTree:
+        return _drawn(named, self.case.masks()[MASK_KINDS[named.kind]])
 
     @cached_property
     def coarse_segments(self) -> Volume | None:

@@ -27,7 +27,7 @@ _NO_PATIENT = (
 )
 # Type size, and the heights of the two rows of pictures, from the roomiest to the tightest.
 _LAYOUTS = (9, 46, 62), (8, 46, 62), (7.3, 42, 60), (6.7, 38, 54), (6, 32, 46)
-_CUT_WIDTHS = 8, 48, 76, 16, 17, 25
+_CUT_WIDTHS = 8, 50, 74, 17, 17, 24
 _FOOT_MM = 9.0
 _SIDE_MM = 50.0
 

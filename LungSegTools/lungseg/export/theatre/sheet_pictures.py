@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lungseg.bronchi.named_trees import BRONCHUS
+from lungseg.bronchi.named_trees import BRONCHUS, named_trees
 from lungseg.bronchi.planning.cuts import Cut
 from lungseg.bronchi.planning.result import Plan
 from lungseg.export.figure import FROM_BELOW, FROM_FRONT, FROM_LEFT, R, S, View
 from lungseg.export.sections import Section, rim
 from lungseg.export.surfaces import LATERAL
 from lungseg.export.theatre.drawing import Frame, Layer, painted, stacked
+from lungseg.export.theatre.hilum import STUB_MM, on_kept_veins, stems_near
 from lungseg.export.theatre.meshes import smooth_surface
 from lungseg.export.theatre.scene import (
     CUT_COLOUR,
     KEEP_COLOUR,
     LUNG_STEP_MM,
     TREE_COLOURS,
-    DrawnTree,
     Scene,
     cut_surface,
     lesion_surface,
@@ -29,7 +29,6 @@ from lungseg.imaging.volume import Volume
 
 _FROM_BACK = View(R, S)
 _LUNG_COLOUR = (232, 232, 236)
-_AROUND_CUTS_MM, _STUB_MM, _TWIG_MM = 24.0, 18.0, 25.0
 _PALE = 0.62  # how far what stays is faded towards white
 _KEPT_VEIN_COLOUR = (60, 175, 70)
 _ON_PAPER = TREE_COLOURS | {BRONCHUS: (115, 115, 105)}
@@ -57,7 +56,7 @@ def where_pictures(scene: Scene, plan: Plan, ct: Volume | None) -> Iterator[Pict
     lungs = smooth_surface(coarse, 1.5 * LUNG_STEP_MM)
     rgb = stacked(
         (painted(frame, [(lungs, _LUNG_COLOUR, _ALL)]), 0.6),
-        (painted(frame, [(scene.trees[0].surface, (170, 160, 135), _ALL)]), 0.8),
+        (painted(frame, [(scene.drawn(named_trees(scene.case)[0]).surface, (170, 160, 135), _ALL)]), 0.8),
         (painted(frame, [(smooth_surface(removed, LUNG_STEP_MM), anatomy.RESECTION_COLOUR, _ALL)]), 0.75),
         (painted(frame, [(lesion_surface(plan), anatomy.LESION_COLOUR, _ALL)]), 1),
     )
@@ -71,7 +70,7 @@ def where_pictures(scene: Scene, plan: Plan, ct: Volume | None) -> Iterator[Pict
     for caption, section in sections.items():
         rgb, lesion = section.background(ct), section.labels(plan.lesion.mask) > 0
         inside = (section.labels(removed) > 0) & ~lesion
-        rgb[rim(section.labels(plan.parts))] = 150
+        rgb[rim(section.labels(plan.parts)) & ~lesion] = 150
         rgb[inside] += 0.4 * (np.array(anatomy.RESECTION_COLOUR) - rgb[inside])
         rgb[rim(section.labels(zone))] = anatomy.MARGIN_COLOUR
         rgb[grown(grown(lesion)) & ~lesion] = anatomy.LESION_COLOUR
@@ -80,50 +79,23 @@ def where_pictures(scene: Scene, plan: Plan, ct: Volume | None) -> Iterator[Pict
         )
 
 
-def _shown(drawn: DrawnTree, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """The points of what is listed, and of what gives it its bearings. Any more would hide the cuts."""
-    named, tree, points = drawn.named, drawn.named.tree, drawn.surface.points_ras
-    gone, is_large = drawn.gone(plan), named.subtree_mm[drawn.branches] >= _TWIG_MM
-    if plan.is_wedge:
-        return gone, is_large
-    is_listed, is_stem = np.zeros(len(points), bool), named.labels > len(anatomy.SEGMENTS)
-    for cut in (cut for cut in (*plan.cuts, *plan.kept_veins) if cut.kind == named.kind):
-        span = tree.span(cut.branch)
-        is_own = gone if cut in plan.cuts else named.parted[drawn.branches] > 0
-        is_beyond = (drawn.branches >= span.start) & (drawn.branches < span.stop)
-        is_listed |= (
-            is_own & is_beyond & is_large & (np.linalg.norm(points - cut.point_ras, axis=1) < _AROUND_CUTS_MM)
-        )
-        is_stem[[cut.branch, *tree.ancestors(cut.branch)]] = True
-    # Of every other segment, the first stretch shows where it leaves.
-    starts = np.full((len(tree.branches), 3), np.inf)
-    for stem in tree.stems((named.labels > 0) & ~is_stem):
-        if stem not in named.roots and named.subtree_mm[stem] >= 2 * _TWIG_MM:
-            starts[tree.span(stem)] = tree.branches[stem].points_ras[0]
-    is_stub = is_large & (np.linalg.norm(points - starts[drawn.branches], axis=1) < _STUB_MM)
-    return is_listed, (is_stem[drawn.branches] | is_stub) & ~gone
-
-
 def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
     """The trees around the cuts, or around a wedge, from the front, the side and the back."""
     cuts = [*plan.cuts, *plan.kept_veins]
     places = np.array([cut.point_ras for cut in plan.cuts] or [plan.lesion.centre_ras])
     centre = (places.min(axis=0) + places.max(axis=0)) / 2
-    reach_mm = float(np.linalg.norm(places - centre, axis=1).max()) + _STUB_MM
-    reach_mm = max(reach_mm, 42.0 if cuts else plan.lesion.diameter_mm / 2 + plan.target_mm + _AROUND_CUTS_MM)
+    reach_mm = float(np.linalg.norm(places - centre, axis=1).max()) + STUB_MM
+    reach_mm = max(reach_mm, 42.0 if cuts else plan.lesion.diameter_mm / 2 + plan.target_mm + STUB_MM)
     cuts = [cut for cut in cuts if np.linalg.norm(cut.point_ras - centre) < reach_mm]
     pale: list[Layer] = []
     bold: list[Layer] = []
-    for drawn in scene.trees:
-        surface, colour = drawn.surface, np.array(_ON_PAPER[drawn.named.kind])
-        is_bold, is_pale = _shown(drawn, plan)
-        is_near = np.linalg.norm(surface.points_ras - centre, axis=1) < reach_mm
-        is_near &= np.isin(scene.sides(drawn), (0, plan.side))
-        colours = np.where(drawn.gone(plan)[surface.faces[:, :1]], colour, _KEPT_VEIN_COLOUR)
-        bold.append((surface, colours, (is_near & is_bold)[surface.faces[:, 0]]))
-        pale.append(
-            (surface, colour + _PALE * (255 - colour), (is_near & is_pale & ~is_bold)[surface.faces[:, 0]])
+    for named in named_trees(scene.case):
+        drawn, colour = stems_near(scene, named, plan, centre, reach_mm), np.array(_ON_PAPER[named.kind])
+        gone, kept = (
+            points[drawn.surface.faces[:, 0]] for points in (drawn.gone(plan), on_kept_veins(drawn, plan))
         )
+        bold.append((drawn.surface, np.where(gone[:, None], colour, _KEPT_VEIN_COLOUR), gone | kept))
+        pale.append((drawn.surface, colour + _PALE * (255 - colour), ~(gone | kept)))
     if not cuts or plan.lesion.distances_mm(centre[None])[0] < reach_mm:
         lesion = [(lesion_surface(plan), anatomy.LESION_COLOUR, _ALL)]
     else:
@@ -138,11 +110,11 @@ def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
         "from the back": _FROM_BACK,
     }
     for words, view in views.items():
-        frame = Frame(view, centre, 2.1 * reach_mm)
+        frame = Frame(view, centre, 2.3 * reach_mm)
         # The lesion, and what matters but lies behind something, show faintly through.
         pictures = [
             (painted(frame, [*pale, *bold, *discs]), 1.0),
-            (painted(frame, bold), 0.3),
+            (painted(frame, bold), 0.22),
             (painted(frame, lesion), 0.35 if cuts else 0.9),
         ]
         if plan.is_wedge:

@@ -12,7 +12,7 @@ import jinja2
 import numpy as np
 
 from lungseg import __version__
-from lungseg.bronchi.named_trees import BRONCHUS, MASK_KINDS
+from lungseg.bronchi.named_trees import BRONCHUS, MASK_KINDS, named_trees
 from lungseg.bronchi.names.overview import DOUBTFUL
 from lungseg.bronchi.planning.result import Plan
 from lungseg.bronchi.routes import Route, find_routes
@@ -71,7 +71,9 @@ def _name(text: str, colour: Colour, side: int = 0, is_small: bool = False) -> d
 def write_viewer(case: "Case", plans: Sequence[Plan], path: Path) -> None:
     scene = Scene(case)
     packer = _Packer(np.mean(case.grid.bounds_ras(), axis=0))
-    parts = [_tree_part(packer, scene, drawn, plans) for drawn in scene.trees]
+    parts = [
+        _tree_part(packer, scene, scene.drawn(named), plans) for named in named_trees(case) if named.roots
+    ]
     parts += [
         packer.part(surface, "segments", segment=label, names=[_segment_name(case, label)])
         for label, surface in scene.segments.items()
