@@ -134,7 +134,7 @@ def test_a_mass_gets_a_lobectomy_and_no_wedge():
 
 
 def test_the_margin_alone_does_not_cost_a_second_lobe():
-    plan = plan_at(566, 24, margin_mm=90)
+    plan = plan_at(562, 50, margin_mm=100)
     assert plan.chosen.operation == "Left lower lobectomy with lingulectomy (S4 + S5)"
     assert not plan.meets_target(plan.chosen)
     assert "whole lung" in plan_at(566, 24, remove=["LUL,LLL"]).warnings[0]
@@ -168,7 +168,7 @@ def test_what_is_divided_and_what_is_kept():
         (0, 1, 100, 0, (60, -60, 0), 10),
         (1, 1, 1, 0, (20, -30, 0), 3),  # the apical artery, which gives a recurrent A2
         (2, 1, 1, 0, (20, -10, 0), 2),
-        (2, 1, 2, 0, (60, 0, 0), 2),
+        (2, 1, 2, 0, (60, 0, 170), 2),
         (1, 1, 2, 0, (60, -20, 0), 1.5),
         (1, 1, 6, 0, (220, 0, 0), 3),
         (0, 2, 100, 0, (50, -60, 9), 7),
@@ -182,7 +182,9 @@ def test_what_is_divided_and_what_is_kept():
     assert (artery.name, artery.diameter_mm, artery.free_length_mm) == ("RA1", 4, pytest.approx(17))
     assert (artery.point_ras, artery.stem_serves) == (pytest.approx((20, -22, 0)), ("RS2",))
     assert (vein.name, vein.branch, [v.name for v in plan.kept_veins]) == ("RV1", 10, ["RV2a"])
-    assert any("RA1 (1) also serves RS2" in line for line in plan.warnings)
+    assert any("RA1 (1), RV1 (2) also serves RS2:" in line for line in plan.warnings)
+
+    assert "would cut PA" in plan_resection(case, Lesion.ball((20, -22, 0), 8)).wedge.objection
 
     lobe = plan_resection(case, plan.lesion, remove=["RUL"])
     assert [(cut.name, cut.branch) for cut in lobe.cuts] == [("RA1+2", 2), ("RA2", 5), ("RV1+2", 8)]

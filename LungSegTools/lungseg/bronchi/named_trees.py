@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lungseg.imaging import anatomy
+from lungseg.trees.lines import evenly_along
 from lungseg.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -44,6 +45,15 @@ class NamedTree:
     @cached_property
     def roots(self) -> list[int]:
         return self.tree.stems(self.labels > 0)
+
+    @cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray]:
+        """A point for each millimetre of the branches of this kind, in order, and the branch of each."""
+        own = np.flatnonzero(self.labels)
+        if not own.size:
+            return np.zeros((0, 3)), own
+        points, numbers = evenly_along([self.tree.branches[n].points_ras for n in own], 1.0)
+        return points, own[numbers]
 
     def children(self, branch: int) -> list[int]:
         return [child for child in self.tree.branches[branch].children if self.labels[child]]

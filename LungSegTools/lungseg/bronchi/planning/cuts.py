@@ -334,7 +334,7 @@ class _Division:
                 longest[tuple(sorted((int(named.labels[stem]), int(named.parted[stem]))))] = stem
         for pair, stem in sorted(longest.items()):
             own = [n for n in named.tree.subtree(stem) if self.is_border[n]]
-            points = np.concatenate([named.tree.branches[n].points_ras for n in own])
+            points = named.samples[0][np.isin(named.samples[1], own)]
             vein = self._place(stem, named.key(stem), float(named.confidence[stem]))
             yield replace(
                 vein,

@@ -9,6 +9,7 @@ from scipy import ndimage
 from lungseg.bronchi.lesion.outline import within_hull
 from lungseg.bronchi.lesion.sampling import directions
 from lungseg.bronchi.lesion.shape import Lesion, Point, surface_points
+from lungseg.bronchi.named_trees import named_trees
 from lungseg.imaging import anatomy
 from lungseg.imaging.morphology import closed
 from lungseg.imaging.relabel import relabelled
@@ -24,6 +25,7 @@ _GROOVE_MM = 6.0  # lung masks have grooves this narrow along vessels, and they 
 _HILUM_MM = 25.0  # there is no pleura this near to a main or lobar bronchus
 # Within reach of a stapler: the lesion's size, its depth, and the depth of the staple line.
 LARGEST_MM, DEEPEST_MM, _DEEPEST_STAPLES_MM = 30, 20, 55
+_CUT_OFF_MM = 150.0  # of airway or artery: about what a subsegment has
 _FLARE = 0.35  # a wedge widens towards the pleura by this much for each millimetre of depth
 # Smaller and deeper than this, a nodule is often not to be seen or felt.
 _PALPABLE_MM, _VISIBLE_DEPTH_MM = 10, 5
@@ -50,6 +52,19 @@ class Wedge:
             return f"not offered: {self.objection}"
         marking = "; mark the lesion first, as it may not be felt" * self.needs_marking
         return f"possible: about {self.volume_ml:.0f} mL, stapled {self.staple_depth_mm:.0f} mm deep{marking}"
+
+
+def _stem_through(case: "Case", wedge: Volume) -> str:
+    """The name of a bronchus or artery in the wedge that has much of its tree outside it; else empty."""
+    for named in named_trees(case)[:2]:
+        points, branches = named.samples
+        inside, count = wedge.at(points), len(named.labels)
+        share_outside = np.bincount(branches, ~inside, count) / np.bincount(branches, minlength=count).clip(1)
+        outside_mm = named.tree.summed(named.lengths_mm * share_outside) - named.lengths_mm * share_outside
+        crossed = np.unique(branches[inside])
+        if crossed.size and outside_mm[crossed].max() > _CUT_OFF_MM:
+            return named.key(int(crossed[outside_mm[crossed].argmax()]))
+    return ""
 
 
 def plan_wedge(case: "Case", lesion: Lesion, lobe: int, margin_mm: float) -> Wedge | None:
@@ -97,11 +112,8 @@ def plan_wedge(case: "Case", lesion: Lesion, lobe: int, margin_mm: float) -> Wed
         objection = f"the lesion is more than {DEEPEST_MM} mm deep"
     elif staples_mm > _DEEPEST_STAPLES_MM:
         objection = f"the staple line would lie {staples_mm:.0f} mm deep"
-    else:
-        stems = [(n, stem) for n, bronchus in case.naming.segments.items() for stem in bronchus.stems]
-        for label, stem in stems:
-            if mask.at(case.tree.branches[stem].points_ras[0]):
-                objection = f"it would reach the origin of {anatomy.BRONCHI[label].key}"
+    elif stem := _stem_through(case, mask):
+        objection = f"it would cut {stem}, which serves lung beyond it"
     is_small = lesion.diameter_mm <= _PALPABLE_MM and depth_mm > _VISIBLE_DEPTH_MM
     needs_marking = is_small or depth_mm > 2 * _VISIBLE_DEPTH_MM or lesion.texture == "ground-glass"
     return Wedge(depth_mm, staples_mm, tuple(entry.tolist()), mask, needs_marking, objection)

@@ -137,7 +137,7 @@ class _Finder:
         """From each artery that feeds the lesion, back to where it runs beside a visible bronchus."""
         if (arteries := self.arteries) is None:
             return
-        points, owners = arteries.tree.samples
+        points, owners = arteries.samples
         low, high = self.lesion.mask.grid.bounds_ras()
         is_near = ((points > low - _FEEDING_MM) & (points < high + _FEEDING_MM)).all(axis=1)
         near = np.flatnonzero(is_near & np.isin(arteries.labels[owners], list(SEGMENTS)))

@@ -155,7 +155,7 @@ const onClick = (selector, act) => each(selector, (button) => button.addEventLis
 onClick("[data-view]", (own) => view(own.view));
 onClick("[data-side]", (own) => toggle(state.sides, +own.side));
 onClick("[data-choose-plan]", (own) => {
-  Object.assign(state, { plan: +own.choosePlan, route: 0, tapped: null });
+  Object.assign(state, { plan: +own.choosePlan, route: 0, takenAway: false, tapped: null });
   view("front");
 });
 onClick("[data-choose-route]", (own) => (state.route = +own.chooseRoute));

@@ -19,8 +19,8 @@ _VOXELS_ACROSS = 110
 def stems_near(
     scene: Scene, named: NamedTree, plan: Plan, centre_ras: np.ndarray, reach_mm: float
 ) -> DrawnTree:
-    points, branches = named.tree.samples
-    own = (named.labels[branches] > 0) & (np.linalg.norm(points - centre_ras, axis=1) < reach_mm)
+    points, branches = named.samples
+    own = np.linalg.norm(points - centre_ras, axis=1) < reach_mm
     line = DrawnTree(named, Surface(points[own], EMPTY.faces), branches[own])
     shown = _is_wanted(line, plan) & np.isin(scene.sides(line), (0, plan.side))
     points, branches = points[own][shown], branches[own][shown]
@@ -37,7 +37,7 @@ def stems_near(
             sum((axis - at) ** 2 for axis, at in zip(np.ogrid[box], index, strict=True)) <= radius**2
         )
     surface = smooth_surface(Volume(inside, grid), step_mm)
-    apart_mm, nearest = KDTree(points).query(surface.points_ras, k=list(range(1, min(len(points), 24) + 1)))
+    apart_mm, nearest = KDTree(points).query(surface.points_ras, k=list(range(1, min(len(points), 48) + 1)))
     walls = np.take_along_axis(nearest, (apart_mm - radii_mm[nearest]).argmin(axis=1)[:, None], axis=1)
     return DrawnTree(named, surface, branches[walls[:, 0]])
 

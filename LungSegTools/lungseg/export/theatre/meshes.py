@@ -11,7 +11,7 @@ from skimage.measure import marching_cubes
 
 from lungseg.imaging.resample import upright
 from lungseg.imaging.volume import Volume
-from lungseg.trees.lines import distances_along, points_along
+from lungseg.trees.lines import evenly_along
 from lungseg.trees.vectors import unit
 
 _RING_SPACING_MM = 4.0
@@ -64,15 +64,10 @@ def tubes(lines_ras: Sequence[np.ndarray], radii_mm: ArrayLike, sides: int = 6) 
     """A closed tube along each line, and for each point of the surface the number of its line."""
     if not lines_ras:
         return EMPTY, np.zeros(0, int)
-    # As one long line, on which each has its stretch.
-    whole, stops = np.concatenate(lines_ras), np.cumsum([len(line) for line in lines_ras])
-    along_mm = distances_along(whole)
-    starts_mm, ends_mm = along_mm[np.r_[0, stops[:-1]]], along_mm[stops - 1]
-    counts = 2 + ((ends_mm - starts_mm) / _RING_SPACING_MM).astype(int)
-    owners, lasts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - 1
-    firsts, rings = lasts - counts + 1, np.arange(len(owners))
-    shares = (rings - firsts[owners]) / (counts[owners] - 1)
-    centres = points_along(whole, starts_mm[owners] + shares * (ends_mm - starts_mm)[owners])
+    centres, owners = evenly_along(lines_ras, _RING_SPACING_MM)
+    counts, rings = np.bincount(owners), np.arange(len(owners))
+    lasts = np.cumsum(counts) - 1
+    firsts = lasts - counts + 1
     along = unit(
         centres[np.minimum(rings + 1, lasts[owners])] - centres[np.maximum(rings - 1, firsts[owners])]
     )
@@ -82,7 +77,7 @@ def tubes(lines_ras: Sequence[np.ndarray], radii_mm: ArrayLike, sides: int = 6) 
     angles = 2 * np.pi * np.arange(sides)[:, None] / sides
     outwards = np.cos(angles) * across[:, None] + np.sin(angles) * np.cross(along, across)[:, None]
     radii = np.broadcast_to(radii_mm, len(counts))
-    bulge_mm = 0.3 * np.minimum(radii, ends_mm - starts_mm)[:, None]
+    bulge_mm = 0.3 * np.minimum(radii, np.linalg.norm(centres[lasts] - centres[firsts], axis=1))[:, None]
     points = [
         (centres[:, None] + radii[owners, None, None] * outwards).reshape(-1, 3),
         centres[firsts] - bulge_mm * along[firsts],

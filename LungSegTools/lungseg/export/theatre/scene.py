@@ -123,8 +123,7 @@ def _drawn(named: NamedTree, mask: Volume) -> DrawnTree:
         grid = Grid.upright(line.min(axis=0) - reach_mm, line.max(axis=0) + reach_mm, _TREE_STEP_MM)
         solid = smooth_surface(resample(mask.trimmed(), grid), _TREE_STEP_MM)
         # A point belongs to the nearest wall, which need not be that of the nearest centreline.
-        points = np.concatenate([branch.points_ras for branch in own])
-        branches = np.repeat([branch.id for branch in own], [len(branch.points_ras) for branch in own])
+        points, branches = named.samples
         radii_mm = np.array([branch.radius_mm for branch in tree.branches])
         is_thick = radii_mm[branches] >= _TUBE_RADIUS_MM
         found = [

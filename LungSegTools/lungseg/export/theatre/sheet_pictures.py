@@ -16,7 +16,6 @@ from lungseg.export.theatre.hilum import STUB_MM, on_kept_veins, stems_near
 from lungseg.export.theatre.meshes import smooth_surface
 from lungseg.export.theatre.scene import (
     CUT_COLOUR,
-    KEEP_COLOUR,
     LUNG_STEP_MM,
     TREE_COLOURS,
     Scene,
@@ -100,9 +99,7 @@ def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
         lesion = [(lesion_surface(plan), anatomy.LESION_COLOUR, _ALL)]
     else:
         lesion = []
-    discs: list[Layer] = [
-        (cut_surface(cut), CUT_COLOUR if cut in plan.cuts else KEEP_COLOUR, _ALL) for cut in cuts
-    ]
+    discs: list[Layer] = [(cut_surface(cut), CUT_COLOUR, _ALL) for cut in plan.cuts]
     side = anatomy.LUNGS[plan.side].name.split()[0]
     views = {
         "from the front": FROM_FRONT,

@@ -14,6 +14,7 @@ import numpy as np
 from lungseg import __version__
 from lungseg.bronchi.named_trees import BRONCHUS, MASK_KINDS, named_trees
 from lungseg.bronchi.names.overview import DOUBTFUL
+from lungseg.bronchi.planning.cuts import Cut
 from lungseg.bronchi.planning.result import Plan
 from lungseg.bronchi.routes import Route, find_routes
 from lungseg.errors import InputError
@@ -178,7 +179,23 @@ def _plan_parts(packer: _Packer, scene: Scene, plan: Plan) -> Iterator[dict[str,
             number, title, place, diameter, _, sure = cut.cells()
             text = f"{number}: {verb} {title}, {place}; {diameter} wide; name {sure}"
             mark = {"text": cut.mark, "at": cut.point_ras, "keep": verb == "Keep"}
-            yield packer.part(cut_surface(cut), "cuts", names=[_name(text, colour, plan.side)], mark=mark)
+            yield packer.part(
+                cut_surface(cut) if verb == "Divide" else _sleeve(scene, cut),
+                "cuts",
+                names=[_name(text, colour, plan.side)],
+                mark=mark,
+            )
+
+
+def _sleeve(scene: Scene, vein: Cut) -> Surface:
+    """Around the length of a vein to keep, since a disc would look like a cut."""
+    vessels = scene.case.vessels
+    assert vessels is not None
+    beyond = vessels.tree.branches[vessels.tree.span(vein.branch)]
+    own = [branch for branch in beyond if vessels.parted[branch.id] == vessels.parted[vein.branch]]
+    return tubes(
+        [branch.points_ras for branch in own], [1.15 * branch.radius_mm + 0.4 for branch in own], 10
+    )[0]
 
 
 def _route_parts(packer: _Packer, route: Route, side: int) -> Iterator[dict[str, Any]]:
