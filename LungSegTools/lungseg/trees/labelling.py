@@ -14,7 +14,7 @@ def best_labels(
     name. A branch that is not joined to its parent starts afresh.
     """
     names = gains.shape[1]
-    costs = np.full((names, names), change_cost)
+    costs = np.full((names, names), change_cost, float)
     costs[0], costs[:, 0] = stem_cost, np.inf
     np.fill_diagonal(costs, 0)
     totals, rows = gains.copy(), np.arange(names)
