@@ -9,6 +9,7 @@ import pytest
 from lungseg.arteries_veins.reading import read_vessels
 from lungseg.arteries_veins.supplied import read_vessel_mask, with_own_vessels
 from lungseg.bronchi.case import Settings
+from lungseg.bronchi.case.doubts import vessel_doubts
 from lungseg.bronchi.case_file import case_from_json, case_to_json, read_case
 from lungseg.bronchi.corrections import (
     Remove,
@@ -21,6 +22,7 @@ from lungseg.bronchi.corrections import (
     to_json,
 )
 from lungseg.bronchi.vasculature import ARTERY, VEIN, Vasculature
+from lungseg.bronchi.vasculature.tracing import hila_of
 from lungseg.bronchi.vasculature.variants import variants_of
 from lungseg.errors import InputError
 from lungseg.export.rerun import write_rerun
@@ -209,7 +211,9 @@ def vasculature(kind, *patterns, place=(300, 0, 0)):
     for pattern in patterns:
         add(pattern, 0)
     count = len(parents)
-    tree = Tree.from_parents(parents, [np.array([np.add(place, (0, 0, 20)), place])] * count, [2.0] * count)
+    tree = Tree.from_parents(
+        parents, [np.add(place, [(0, 0, 20), (0, 0, 0)]) + 7 * max(n, 0) for n in parents], [2.0] * count
+    )
     return Vasculature(tree, np.sign(labels) * kind, np.array(labels), np.zeros(count, int), np.ones(count))
 
 
@@ -236,3 +240,11 @@ def test_a_vein_behind_the_bronchus_intermedius_is_told_from_one_before_it(case)
         variants_of(vasculature(VEIN, 2, place=np.add(middle, (0, y, 0))), case.naming) for y in (-10, 12)
     )
     assert ("behind the bronchus" in behind[0].text, before) == (True, ())
+
+
+def test_a_border_that_vessels_cross_is_in_doubt(full):
+    lobes, hila = full.lobes, hila_of(full.tree, full.naming.labels)
+    is_high = (np.arange(len(lobes.array)) > lobes.grid.to_index([0, 0, 12])[0])[:, None, None]
+    lifted = lobes.like(np.where((lobes.array == 4) & is_high, 5, lobes.array))
+    true, wrong = (list(vessel_doubts(mask, full.vessels.tree, hila, [1, 2, 3])) for mask in (lobes, lifted))
+    assert (true, [parted for parted, _ in wrong]) == ([], [[4, 5]])

@@ -8,7 +8,7 @@ from lungseg.bronchi.case import Case
 from lungseg.bronchi.case.own_vessels import with_vessel_masks
 from lungseg.errors import InputError
 from lungseg.imaging.anatomy import VESSEL_KINDS
-from lungseg.imaging.masks import open_mask
+from lungseg.imaging.masks import MaskFile, open_mask
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 
@@ -19,7 +19,7 @@ LEAST_IN_LUNG = 0.5
 LEAST_HU = -600
 
 
-def read_vessel_mask(path: Path | str, kind: str) -> Volume:
+def read_vessel_mask(path: Path | str | MaskFile, kind: str) -> Volume:
     """The segments that are tagged or named as `kind` ("arteries" or "veins"); failing those, every non-zero voxel."""
     mask = open_mask(path)
     own, other = (

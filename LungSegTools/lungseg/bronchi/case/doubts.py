@@ -9,6 +9,7 @@ from lungseg.bronchi.case.border_moves import BorderMove
 from lungseg.bronchi.case.scan import Scan
 from lungseg.bronchi.corrections import MoveFissure
 from lungseg.bronchi.names.lobar import lobes_of_branches
+from lungseg.bronchi.vasculature.tracing import hila_of
 from lungseg.imaging.anatomy import LOBES, RML, lobes_of
 from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.volume import Volume
@@ -24,6 +25,8 @@ STRAY_MM2, WELL_SEEN_SHARE = 1500.0, 0.75
 MIN_SHARE_OF_LUNG, MIN_MIDDLE_SHARE = 0.15, 0.04
 # A lobe's bronchi may stray into its neighbours for this share of their length.
 MAX_ASTRAY_SHARE = 0.2
+# Farther than this from the hilum, false contacts lead under 4% of the vessels across a good border.
+HILUM_MM, MAX_CROSSING_SHARE = 35.0, 0.06
 # Some lobes, and the reason to doubt them.
 type LobeDoubt = tuple[list[int], str]
 
@@ -68,12 +71,33 @@ def bronchus_doubts(lobes: Volume, tree: Tree, labels: np.ndarray) -> Iterator[L
             yield [lobe], f"{astray:.0%} of its bronchi lie in another lobe"
 
 
+def vessel_doubts(
+    lobes: Volume, vessels: Tree, hila_ras: np.ndarray, fissures: Iterable[int]
+) -> Iterator[LobeDoubt]:
+    """Beyond the hilum, no vessel crosses a fissure."""
+    points, branches = vessels.samples
+    counts = np.zeros((len(vessels.branches), len(LOBES) + 1))
+    np.add.at(counts, (branches, lobes.at(points)), 1)
+    beyond, starts = vessels.summed(counts), np.array([branch.points_ras[0] for branch in vessels.branches])
+    is_far = (np.linalg.norm(starts[:, None] - hila_ras, axis=2).min(axis=1) > HILUM_MM) & (
+        vessels.parents > 0
+    )
+    begins_in = lobes.at(starts) * is_far
+    for fissure in map(FISSURES.__getitem__, fissures):
+        sides = (fissure.above, fissure.below), (fissure.below, fissure.above)
+        crossed = sum(beyond[vessels.stems(np.isin(begins_in, own))][:, other].sum() for own, other in sides)
+        if (share := crossed / max(beyond[0, fissure.lobes].sum(), 1)) > MAX_CROSSING_SHARE:
+            parted = [lobe for lobe in fissure.lobes if beyond[0, lobe]]
+            yield parted, f"{share:.0%} of the vessels beside the {fissure.name} come from across it"
+
+
 def scan_doubts(
     scan: Scan,
     labels: np.ndarray,
     evidence: Mapping[int, FissureEvidence],
     moves: Iterable[BorderMove],
     painted: Iterable[int],
+    vessels: Tree | None = None,
 ) -> Iterator[LobeDoubt]:
     """All of those. A fissure that a person has placed, or whose lobes they have all `painted`, is not in doubt."""
     if scan.lobes is None:
@@ -84,6 +108,8 @@ def scan_doubts(
         n: seen for n, seen in evidence.items() if n not in placed and unpainted & {*FISSURES[n].lobes}
     }
     yield from border_doubts(unanswered, scan.lobes_ml)
+    if vessels is not None:
+        yield from vessel_doubts(scan.lobes, vessels, hila_of(scan.tree, labels), unanswered)
     yield from size_doubts(scan.lobes_ml)
     yield from bronchus_doubts(scan.lobes, scan.tree, labels)
 

@@ -157,7 +157,8 @@ class Case:
     def doubts(self) -> list[LobeDoubt]:
         """Groups of lobes whose outline is in doubt and that nobody has reviewed, each with the reason."""
         labels = self._replayed.names.labels
-        found = scan_doubts(self.scan, labels, self.fissures, self.moves, self.corrected_lobes)
+        vessels = self.found_vessels.tree if self.found_vessels else None
+        found = scan_doubts(self.scan, labels, self.fissures, self.moves, self.corrected_lobes, vessels)
         return [(left, why) for lobes, why in found if (left := sorted(set(lobes) - self.reviewed))]
 
     @property

@@ -4,10 +4,9 @@ import numpy as np
 
 from lungseg.bronchi.names.overview import Naming
 from lungseg.bronchi.vasculature.named import Vasculature
+from lungseg.bronchi.vasculature.naming import LEAST_ARTERY_MM
 from lungseg.imaging.anatomy import ARTERY, LOBES, SEGMENTS, VEIN, segments_of
 
-# A segment's artery is at least this long.
-LEAST_ARTERY_MM = 10.0
 # Arteries and veins are about equally long. A lobe is in doubt if one kind has less than the first share, or if
 # more than the second share of the vessels that a surgeon would see is of unsure kind.
 LEAST_KIND_SHARE, MOST_UNSURE_SHARE, SEEN_RADIUS_MM = 0.22, 0.3, 1.3

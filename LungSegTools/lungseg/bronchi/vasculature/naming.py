@@ -23,6 +23,8 @@ BESIDE_MM = 5.0
 FAR_VOTE = 0.12
 # In votes: what a named subtree costs, and what a change of name within one does.
 COSTS = {ARTERY: (1.5, 6.0), VEIN: (12.0, 30.0)}
+# Every segment has an artery, so the votes of one that gets less than this count once more, up to so many times.
+LEAST_ARTERY_MM, TRIES = 10.0, 4
 # The share of its votes that a branch keeps as a common stem.
 STEM_SHARE = 0.4
 # Nothing wider than this is segmental.
@@ -114,7 +116,12 @@ def labels_from(
     gains[:, 0] = np.where(is_tip & votes.any(axis=1), -1e3, STEM_SHARE * votes.sum(axis=1))
     if kind == VEIN:
         gains[(tree.parents == 0) & (tree.radii_mm > 4) & ~is_pinned, 1:] -= 50
-    labels = best_labels(tree, gains, edits.is_joined & is_own, *COSTS[kind]) * is_own
+    for _ in range(TRIES if kind == ARTERY else 1):
+        labels = best_labels(tree, gains, edits.is_joined & is_own, *COSTS[kind]) * is_own
+        lengths_mm = np.bincount(labels, tree.lengths_mm, COLUMNS)
+        if not (lacking := [label for label in present if lengths_mm[label] < LEAST_ARTERY_MM]):
+            break
+        gains[:, lacking] += votes[:, lacking]
     beyond = tree.summed(votes)
     support = beyond[np.arange(len(labels)), labels] / beyond.sum(axis=1).clip(1e-6)
     for level in tree.levels[1:]:

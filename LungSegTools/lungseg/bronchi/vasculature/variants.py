@@ -8,6 +8,7 @@ import numpy as np
 from lungseg.bronchi.names.overview import Naming
 from lungseg.bronchi.vasculature.named import Variant, Vasculature
 from lungseg.imaging.anatomy import (
+    ARTERIES,
     ARTERY,
     INTERMEDIUS,
     LLL,
@@ -26,6 +27,7 @@ RS1, RS2, RS6, LS3, LS4, LS5, LS6 = 1, 2, 6, 12, 13, 14, 15
 LEAST_SHARE, LEAST_RADIUS_MM, LEAST_CONFIDENCE = 0.2, 1.3, 0.5
 # Veins that join for less than this share an opening, not a trunk.
 TRUNK_MM = 10.0
+APART_MM = 6.0
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class _Reader:
         ]
 
     def take_off(self, stem: int, lobe: int) -> int | None:
-        """The branch by which `stem` leaves the way to `lobe`; None if the two are not joined."""
-        shares, parents = self.shares(segments_of(lobe)), self.vessels.tree.parents
+        """The branch by which `stem` leaves the way to a lower lobe's base; None if the two are not joined."""
+        shares, parents = self.shares(segments_of(lobe)[1:]), self.vessels.tree.parents
         way = [stem, *self.vessels.tree.ancestors(stem)][:-1]
         return next((branch for branch in way if shares[parents[branch]] > 0.5), None)
 
@@ -78,10 +80,14 @@ def _of_arteries(arteries: _Reader) -> Iterator[Variant]:
             )
             yield arteries.variant(origin, stem, RUL)
     for label in (RS6, LS6):
-        if len(stems := arteries.stems([label])) > 1:
-            yield arteries.variant(
-                f"a double {arteries.vessels.name(stems[0])}", stems[1], SEGMENTS[label].lobe
-            )
+        lobe, tree = SEGMENTS[label].lobe, arteries.vessels.tree
+        trunks = sorted(
+            {n for stem in arteries.stems([label]) if (n := arteries.take_off(stem, lobe)) is not None}
+        )
+        # Two that leave at one place are a single artery that divides at once.
+        starts = [tree.branches[n].points_ras[0] for n in trunks]
+        if len(trunks) > 1 and np.linalg.norm(starts[0] - starts[-1]) > APART_MM:
+            yield arteries.variant(f"a double {ARTERIES[label].key}", trunks[-1], lobe)
     for stem in arteries.stems([LS4, LS5]):
         if (trunk := arteries.take_off(stem, LLL)) is not None:
             # The usual lingular artery is the last to leave for the upper lobe, long after that of S3.
