@@ -84,7 +84,7 @@ class ChestReview:
         self._saved(leave)
 
     def _show_bar(self) -> None:
-        if self._bar is None:
+        if not self._bar:
             panel, self._bar = self._panel, qt.QWidget()
             self.title, self.later_button, self.done_button = (
                 qt.QLabel(),
@@ -94,7 +94,7 @@ class ChestReview:
             self.title.textFormat = qt.Qt.PlainText
             # A long name must not widen the panel.
             self.title.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
-            self.later_button.toolTip = "Save this case unfinished, and return to ActiveLabeling"
+            self.later_button.toolTip = "Save this case unfinished, skip it, and return to ActiveLabeling"
             self.done_button.toolTip = "Save this case as reviewed, and return to ActiveLabeling"
             row = qt.QHBoxLayout(self._bar)
             row.setContentsMargins(0, 0, 0, 0)

@@ -160,6 +160,8 @@ class ActiveLabelingLogic(Logic):
     def take_back(self, name: str, done: bool) -> None:
         if done:
             self.annotator.label(name, DONE)
+        else:
+            self.annotator.skip(name)
         self.put_down()
 
     def reveal_guess(self) -> None:

@@ -144,8 +144,8 @@ class ActiveLabelingWidget(Panel):
                 button.text = f"{index + 1}  {labels[index]}".replace("&", "&&")
         ui.caseLabel.text = case.name if case else "Press Next case to begin."
         ui.unsureButton.enabled = ui.commentEdit.enabled = case is not None and case.kind.is_classified
-        if (case and case.id) != self._commented:
-            self._commented = case and case.id
+        if (shown := case.id if case else None) != self._commented:
+            self._commented = shown
             ui.commentEdit.clear()
         own = case and logic.annotator.own_reading(case)
         about = case and (logic.description if case.kind.is_classified else case.remark)
@@ -252,7 +252,11 @@ class ActiveLabelingWidget(Panel):
     def _take_back(self, name: str, done: bool) -> None:
         def finish() -> None:
             self.logic.take_back(name, done)
-            self.say(f"{name} is done." if done else f"{name} is saved, and stays in the queue.")
+            self.say(
+                f"{name} is done."
+                if done
+                else f"{name} is saved and skipped; open it from the list to go on."
+            )
             self._retrain_if_due()
 
         slicer.util.selectModule(self.moduleName)

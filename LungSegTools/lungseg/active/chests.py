@@ -108,6 +108,8 @@ def doubt_in(description: Mapping[str, Any]) -> tuple[float, str]:
         Priors.from_json(automatic.get("priors")),
     )
     remarks = lobes or [f"Check {', '.join(unsure)}."] * bool(unsure)
+    if missing := [entry["segment"] for entry in bronchi if entry["status"] == "estimated"]:
+        remarks.append(f"No bronchus for {', '.join(missing)}.")
     return names + border_doubt(fissures), " ".join(remarks)
 
 

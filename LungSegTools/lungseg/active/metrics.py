@@ -94,24 +94,15 @@ def performance(
     for resampled, size in zip(
         sensitivity_and_specificity(probabilities, labels, weights), sizes, strict=True
     ):
-        rate, *ends = with_interval(resampled)
-        ends += wilson(rate, int(size))
-        rates.append(np.round([rate, min(ends), max(ends)], 4).tolist())
+        rate, *bounds = with_interval(resampled)
+        bounds += wilson(rate, int(size))
+        rates.append(np.round([rate, min(bounds), max(bounds)], 4).tolist())
     roc = [[0.0, 0.0], *np.c_[ROC_GRID, roc_curve(probabilities, labels)].round(4).tolist()]
     positive = (settings.positive or settings.classes[1]) if is_pair else ""
-    (sensitivity, *around), (specificity, *beside) = rates
+    (sensitivity, least, most), (specificity, lowest, highest) = rates
+    ends = least, most, lowest, highest
     return Performance(
-        len(labels),
-        area,
-        low,
-        high,
-        sensitivity,
-        specificity,
-        roc,
-        *around,
-        *beside,
-        positive,
-        int(counts.min()),
+        len(labels), area, low, high, sensitivity, specificity, roc, *ends, positive, int(counts.min())
     )
 
 

@@ -40,6 +40,7 @@ class Nodule:
 
 def find_nodule(ct: Volume, point_ras: np.ndarray, *, is_vouched_for: bool = False) -> Nodule:
     """One that `is_vouched_for`, as by a person's mask, is never refused."""
+    lesion: Lesion | None
     try:
         lesion, reason = outline_lesion(ct, point_ras), ""
     except NoLesion as error:

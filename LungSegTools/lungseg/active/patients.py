@@ -48,7 +48,7 @@ def _hashed(text: str, salt: bytes) -> str:
 def aliases_of(cases: Sequence[NewCase], salt: bytes) -> list[list[str]]:
     """For each case, all that stands for its patient: its `patient_key`, its image and its DICOM identity."""
     scans = [case.scan or case.source.image if _may_be_dicom(case) else None for case in cases]
-    identity = {scan: scan and dicom_identity(scan, salt) for scan in dict.fromkeys(scans)}
+    identity = {scan: dicom_identity(scan, salt) if scan else None for scan in dict.fromkeys(scans)}
     codes: dict[str | None, set[str]] = defaultdict(set)
     for case, scan in zip(cases, scans, strict=True):
         codes[identity[scan]] |= {case.patient.casefold()} - {""}

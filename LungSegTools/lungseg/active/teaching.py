@@ -85,8 +85,8 @@ def try_names(training: Sequence[ReviewedTree], held_out: Sequence[ReviewedTree]
             "names", reason="No other costs name the cases to learn from better than the built-in ones."
         )
     priors.write(file)
-    errors = ([reviewed.error(each) for reviewed in held_out] for each in (present, priors))
-    return Trial("names", len(training), *errors)
+    before, after = ([reviewed.error(each) for reviewed in held_out] for each in (present, priors))
+    return Trial("names", len(training), before, after)
 
 
 def lobe_error(found: Volume, reviewed: Volume) -> float:
@@ -116,7 +116,7 @@ def _try_lobes(
         with progress.listening(None):
             examples += examples_seen_in(ct, lobes, case.tree, device=device)
     fine_tune_lobes(examples, file, Budget(LOBE_STEPS, minutes), device=device, patients=len(training))
-    before, after = [], []
+    before, after = list[float](), list[float]()
     for case, lobes, ct in _with_cts(held_out, "Comparing the lobe models"):
         for errors, model in ((before, str(taught.in_use("lobes") or "auto")), (after, str(file))):
             models = Models(lobes=model, device=device)

@@ -85,7 +85,9 @@ def examples_of(lobes: Volume, tree: Tree, fissures: Volume | None = None) -> li
                 lung.like(cores),
                 lung.grid.to_ras(np.argwhere(inside & morphology.grown(~inside))),
                 bronchus_points(tree, labels, side, channel_lobes),
-                fissures and torch.from_numpy(resample(fissures, lung.grid, linear=True).array).float(),
+                torch.from_numpy(resample(fissures, lung.grid, linear=True).array).float()
+                if fissures
+                else None,
             )
         )
     return examples

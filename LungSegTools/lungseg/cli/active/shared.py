@@ -85,7 +85,7 @@ def read_listed(
     """Cases to learn from. Labels under another name must not be lost without a word."""
     from lungseg.active.case_table import likely_label_column, read_cases, unused_columns
 
-    listed = read_cases(cases, kind=kind and Kind(kind), label_column=label_column)
+    listed = read_cases(cases, kind=Kind(kind) if kind else None, label_column=label_column)
     if label_column is None and (column := likely_label_column(listed, learnt)):
         raise InputError(
             f"{cases.name} has no labels under 'label', but its column '{column}' seems to hold some; add "
