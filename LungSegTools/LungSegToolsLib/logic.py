@@ -194,7 +194,7 @@ class LungSegToolsLogic(Logic):
             raise InputError("This CT has not been segmented; press Segment first.")
         self.reconcile()
         arguments = {
-            "masks": results.read_results(self.ct),
+            "masks": results.read_results(self.ct, cropped=True),
             "folder": Path(folder).absolute(),
             "ct": read_volume(self.ct, copy=False),
             "source": results.source_of(self.ct),
@@ -205,4 +205,4 @@ class LungSegToolsLogic(Logic):
                 f"{_TASKS}:export_results", models=models, warnings=self.warnings, **arguments
             )
         else:
-            self.start_file_job(f"{_TASKS}:export_masks", format=format, **arguments)
+            self.start_file_job(f"{_TASKS}:export_as", format=format, **arguments)

@@ -140,8 +140,8 @@ def check_in_place(ct: Any, node: Any) -> None:
     raise InputError("These masks were made from another CT; select that CT, or masks of this one.")
 
 
-def read_results(ct: Any, kinds: Collection[str] = KINDS) -> dict[str, Volume]:
-    """The CT's masks as they are now, edits included, on its grid."""
+def read_results(ct: Any, kinds: Collection[str] = KINDS, *, cropped: bool = False) -> dict[str, Volume]:
+    """The CT's masks as they are now, edits included, on its grid; if `cropped`, each on a box of that."""
     from lungseg.extension.masks import read_mask_node
     from lungseg.imaging.masks import read_airways
     from lungseg.imaging.resample import resample
@@ -153,7 +153,9 @@ def read_results(ct: Any, kinds: Collection[str] = KINDS) -> dict[str, Volume]:
         if kind == "airways" and node.GetSegmentation().GetNumberOfSegments() > 1:
             masks[kind] = resample(read_airways(read_mask_node(node, "The airways")), grid)
         else:
-            masks[kind] = segmentations.read_segmentation(node, kind, grid)
+            masks[kind] = segmentations.read_segmentation(
+                node, kind, grid.crop(segmentations.filled_box(node, grid)) if cropped else grid
+            )
     return masks
 
 

@@ -71,11 +71,23 @@ def make_phantom(spacing_mm: float) -> dict[str, Volume]:
     return {"ct": made.ct, "lobes": made.lobes, "airways": made.airways, "segments": made.segments}
 
 
+def _on_grid_of(ct: Volume, masks: dict[str, Volume]) -> dict[str, Volume]:
+    from lungseg.imaging.resample import resample
+
+    return {kind: resample(mask, ct.grid) for kind, mask in masks.items()}
+
+
 def export_results(masks: dict[str, Volume], folder: Path, ct: Volume, **details: Any) -> None:
     from lungseg.export.results import write_chest_results
     from lungseg.imaging.ct import as_hounsfield
 
-    write_chest_results(masks, folder, ct=as_hounsfield(ct), **details)
+    write_chest_results(_on_grid_of(ct, masks), folder, ct=as_hounsfield(ct), **details)
+
+
+def export_as(
+    format: str, masks: dict[str, Volume], folder: Path, ct: Volume, source: Path | None
+) -> list[Path]:
+    return export_masks(_on_grid_of(ct, masks), format, folder, ct, source)
 
 
 def export_masks(
