@@ -57,7 +57,7 @@ def segments(app: Any, _: Path) -> None:
     save(app, "route")
     ui.routeLabel.linkActivated("2")
     save(app, "scope")
-    app.reach(ui.measuresTable)
+    app.choose(ui.columnsBox, "vessels")
     save(app, "results")
 
 

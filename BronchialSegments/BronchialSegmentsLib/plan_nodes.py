@@ -8,7 +8,7 @@ import slicer
 from BronchialSegmentsLib import markers
 from BronchialSegmentsLib.display import PLAN_ROLES, ROUTE_ROLES
 from BronchialSegmentsLib.records import mirror_node
-from lungseg.export.theatre.scene import CUT_COLOUR, KEEP_COLOUR
+from lungseg.export.theatre.scene import CUT_COLOUR
 from lungseg.extension import nodes, segmentations
 from lungseg.extension.state import State
 from lungseg.imaging.anatomy import LESION_COLOUR, MARGIN_COLOUR, RESECTION_COLOUR
@@ -42,10 +42,10 @@ def draw(record: State, plan: "Plan", masks: dict[str, Volume]) -> None:
             display.SetSliceIntersectionThickness(2)
     if plan.chosen.line_ras:
         _draw_margin(record, plan)
+    # A vein to keep has only its name, since a disc on it would read as a cut.
     discs = [
-        (cut.point_ras + np.outer([-0.4, 0.4], cut.direction_ras), cut.diameter_mm / 2 + _DISC_MM, colour)
-        for cuts, colour in ((plan.cuts, CUT_COLOUR), (plan.kept_veins, KEEP_COLOUR))
-        for cut in cuts
+        (cut.point_ras + np.outer([-0.4, 0.4], cut.direction_ras), cut.diameter_mm / 2 + _DISC_MM, CUT_COLOUR)
+        for cut in plan.cuts
     ]
     markers.show_tubes(mirror_node(record, "plan_cuts", "vtkMRMLModelNode", "plan: cuts"), discs)
     labels = [(cut.point_ras, cut.mark, cut.is_doubtful) for cut in (*plan.cuts, *plan.kept_veins)]
