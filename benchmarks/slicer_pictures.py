@@ -57,8 +57,6 @@ def segments(app: Any, _: Path) -> None:
     save(app, "route")
     ui.routeLabel.linkActivated("2")
     save(app, "scope")
-    app.choose(ui.columnsBox, "vessels")
-    save(app, "results")
 
 
 def vessels(app: Any, folder: Path) -> None:

@@ -42,13 +42,17 @@ def draw(record: State, plan: "Plan", masks: dict[str, Volume]) -> None:
             display.SetSliceIntersectionThickness(2)
     if plan.chosen.line_ras:
         _draw_margin(record, plan)
-    # A vein to keep has only its name, since a disc on it would read as a cut.
+    # A vein to keep has only its number, since a disc on it would read as a cut.
     discs = [
         (cut.point_ras + np.outer([-0.4, 0.4], cut.direction_ras), cut.diameter_mm / 2 + _DISC_MM, CUT_COLOUR)
         for cut in plan.cuts
     ]
     markers.show_tubes(mirror_node(record, "plan_cuts", "vtkMRMLModelNode", "plan: cuts"), discs)
-    labels = [(cut.point_ras, cut.mark, cut.is_doubtful) for cut in (*plan.cuts, *plan.kept_veins)]
+    # Numbers alone, as in the panel's list: at the hilum names would cover each other.
+    labels = [
+        (cut.point_ras, cut.number + "?" * cut.is_doubtful, cut.is_doubtful)
+        for cut in (*plan.cuts, *plan.kept_veins)
+    ]
     markers.show_labels(
         mirror_node(record, "plan_names", "vtkMRMLMarkupsFiducialNode", "plan: names"), labels
     )

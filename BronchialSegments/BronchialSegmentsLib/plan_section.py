@@ -225,4 +225,6 @@ class PlanSection:
         if plan and kind == "option":
             self._logic.record["remove"] = plan.options[int(key)].name
         elif plan:
-            views.centre_slices(next(c for c in (*plan.cuts, *plan.kept_veins) if c.number == key).point_ras)
+            point = np.array(next(c for c in (*plan.cuts, *plan.kept_veins) if c.number == key).point_ras)
+            views.centre_slices(point)
+            views.frame_in_3d(point - _CONTEXT_MM, point + _CONTEXT_MM)

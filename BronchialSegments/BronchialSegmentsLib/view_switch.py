@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # The names find new places when the 3D view has stood still for this long.
 _CAMERA_REST_MS = 200
-_USUAL_DEGREES = 30.0
+_USUAL_DEGREES, _BOX_LETTERS = 30.0, 13
 # Every view shows one of these.
 _ANCHORS = ("bronchi", "shown_airways")
 
@@ -75,6 +75,7 @@ class ViewSwitch:
         offered = {view: display.VIEWS[view] for view in session.views()}
         if list(offered) != [box.itemData(index) for index in range(box.count)]:
             set_choices(box, offered)
+            box.minimumContentsLength = _BOX_LETTERS
         if self.current not in offered or earlier_session is not session:
             self.show(self.current if self.current in offered else "tree")
         elif session.mirror(self.current):

@@ -161,6 +161,8 @@ class BronchialSegmentsWidget(Panel):
             self.planning.show()
         elif step == ui.routeStep:
             self.routes.show()
+        elif step == ui.resultsStep and self.switch.current == "scope":
+            self.switch.show("segments")
 
     def exit(self) -> None:
         super().exit()
