@@ -226,7 +226,11 @@ class _Division:
         is_lobar = len(lobes) == 1 and all(
             n in gone for n in removal.touched | removal.staying if SEGMENTS[n].lobe in lobes
         )
-        if named.kind == BRONCHUS and label not in SEGMENTS and lobes <= removal.lobes:
+        is_off_trachea = named.kind == BRONCHUS and named.labels[parent] == anatomy.TRACHEA
+        if is_off_trachea and removal.takes_lung(SEGMENTS[gone[0]].side):
+            # A blocked main bronchus has too few branches to be named as one.
+            name = f"{self._side_word} main bronchus"
+        elif named.kind == BRONCHUS and label not in SEGMENTS and lobes <= removal.lobes:
             name = named.table[label].name
         elif named.kind == ARTERY and label == anatomy.CENTRAL:
             name = f"{self._side_word} main pulmonary artery"
@@ -263,6 +267,8 @@ class _Division:
         if branch in named.roots or (named.kind == VEIN and named.labels[parent] in SEGMENTS):
             return []
         label = named.labels[parent]
+        if named.kind == BRONCHUS and label in (anatomy.RIGHT_MAIN, anatomy.LEFT_MAIN):
+            return []
         is_lobar_bronchus = (
             named.kind == BRONCHUS and named.labels[named.tree.branches[parent].parent] != label
         )

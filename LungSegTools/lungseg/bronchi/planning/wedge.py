@@ -24,7 +24,7 @@ _STEP_MM, _SEARCH_MM = 1.5, 35.0
 _GROOVE_MM = 6.0  # lung masks have grooves this narrow along vessels, and they are no pleura
 _HILUM_MM = 25.0  # there is no pleura this near to a main or lobar bronchus
 # Within reach of a stapler: the lesion's size, its depth, and the depth of the staple line.
-LARGEST_MM, DEEPEST_MM, _DEEPEST_STAPLES_MM = 30, 20, 55
+LARGEST_MM, DEEPEST_MM, _DEEPEST_STAPLES_MM = 30, 20, 45
 _CUT_OFF_MM = 150.0  # of airway or artery: about what a subsegment has
 _FLARE = 0.35  # a wedge widens towards the pleura by this much for each millimetre of depth
 # Smaller and deeper than this, a nodule is often not to be seen or felt.
