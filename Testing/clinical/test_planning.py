@@ -237,7 +237,9 @@ def test_a_masks_diameter_is_its_longest_part():
     assert (lesion.parts, lesion.diameter_mm) == (2, pytest.approx(20, abs=0.1))
 
 
-def test_subsegments_spare_lung(case, chest):
+def test_subsegments_spare_lung(case, chest, monkeypatch):
+    # The veins cannot be named on a case that has the subsegments of only one lobe.
+    monkeypatch.delattr(type(case), "masks")
     lesion = Lesion.from_mask(chest.nodule)
     whole, finer = (plan_resection(case, lesion, margin_mm=20, subsegments=flag) for flag in (False, True))
     assert finer.chosen.margin_mm >= 20

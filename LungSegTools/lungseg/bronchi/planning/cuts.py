@@ -240,7 +240,8 @@ class _Division:
             name = named.table[LOBAR_OFFSET + min(lobes)].name
         else:
             name = named.key(branch) if gone == [label] else named.joint_name(gone)
-        if len(gone) == 1 and gone[0] in removal.staying:
+        # A vein's letter is not its subsegment's: V6b is a border vein, and is kept.
+        if len(gone) == 1 and gone[0] in removal.staying and named.kind != VEIN:
             ends = [b.points_ras[-1] for b in named.tree.branches[named.tree.span(branch)]]
             inside = [n for n in np.unique(removal.parts.at(ends)).tolist() if n in removal.labels]
             name += "+".join("abc"[n % 10 - 1] for n in inside if n % 10 and n // 10 == gone[0])

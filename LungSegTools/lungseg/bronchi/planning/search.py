@@ -24,7 +24,8 @@ from lungseg.bronchi.planning.result import WEDGE, Plan, Resection
 from lungseg.bronchi.planning.wedge import Wedge, plan_wedge
 from lungseg.errors import InputError
 from lungseg.imaging import anatomy
-from lungseg.imaging.volume import Volume, bounding_box
+from lungseg.imaging.boxes import around, relative
+from lungseg.imaging.volume import Volume
 
 if TYPE_CHECKING:
     from lungseg.bronchi.case import Case
@@ -162,12 +163,15 @@ def _parts(case: "Case", kind: str, lesion: Lesion, *, every_lobe: bool) -> Volu
         raise InputError("This case has no segments; make it from a CT, or give lobes with the airway mask.")
     if kind == "segments" or case.settings.subsegments:
         return (case.segments if kind == "segments" else case.masks()[kind]).trimmed()
-    box = bounding_box(case.segments.array)
+    box = around(*(region.box for region in case.scan.regions.values()))
     segments = case.segments.crop(box)
     lobes = anatomy.LOBES if every_lobe else {anatomy.SEGMENTS[n].lobe for n in locate(lesion, segments)}
     finer = replace(case, settings=replace(case.settings, subsegments=True), divisions={}).divided(lobes)
-    found = finer.masks()[kind].array[box]
-    return segments.like(np.where(found, found, 10 * segments.array))
+    # Not by `masks`, which would name the veins, and so need every lobe.
+    found = 10 * segments.array
+    for lobe, maps in finer.divisions.items():
+        np.copyto(found[relative(finer.scan.regions[lobe].box, box)], maps[kind], where=maps[kind] > 0)
+    return segments.like(found)
 
 
 @dataclass(frozen=True)
