@@ -49,7 +49,7 @@ METHODS: dict[str, dict] = {
 SCENARIOS = {
     "fifth": (VOLUMES, ["default", "forest"], 45),
     "kidney": (KIDNEYS, ["default", "forest"], 25),
-    "generated": (["generated-1"], ["default", "forest"], 150),
+    "generated": (["generated-1"], ["default", "forest"], 60),
     "half-unpainted": (["xbrain", "octa"], list(METHODS), 30),
     "three-slices": (["xbrain", "octa"], list(METHODS), 30),
 }

@@ -38,7 +38,6 @@ def peers() -> None:
     from monai_peer import sliding_window_inference
 
     from lungseg.networks.blocks import fold_batch_norm
-    from lungseg.networks.devices import mixed_precision
     from lungseg.vessels.learning.examples import Crop
     from lungseg.vessels.learning.grey_levels import GreyLevels
     from lungseg.vessels.learning.model import Predictor
@@ -60,32 +59,17 @@ def peers() -> None:
         return sliding_window_inference(inputs[None], 128, 1, network, mode="gaussian")
 
     speed("MONAI, 128 voxel windows, default overlap", monai, image)
-    network.to(memory_format=torch.channels_last_3d)
-    with mixed_precision(torch.device("cpu")):
-        speed("MONAI, with our precision and memory layout", monai, image)
 
 
 def measuring() -> None:
-    """A sparse network of 67 million voxels, and one wide vessel. The peer only thins and takes distances."""
+    """A sparse network in 34 million voxels. The peer only thins it and takes distances, and builds no graph."""
     from skimage.morphology import skeletonize
 
     from lungseg.vessels.measures.morphometry import measure
-    from lungseg.vessels.phantom import draw_tube
 
-    network = np.tile(np.pad(make_vessels(seed=2)[1], ((0, 64), (0, 0), (0, 0))), (2, 4, 4))
-    wide = np.zeros((180, 180, 400), bool)
-    draw_tube(wide, [(90, 88, -80), (90, 92, 480)], 80)
-    for name, mask in {"network": network, "wide vessel": wide}.items():
-        speed(
-            f"{name}: lungseg",
-            lambda m: print(measure(Source.of_array(m, voxel_um=1)).summary()["branches"]),
-            mask,
-        )
-        speed(
-            f"{name}: scikit-image and SciPy",
-            lambda m: ndimage.distance_transform_edt(m)[skeletonize(m)],
-            mask,
-        )
+    mask = np.tile(np.pad(make_vessels(seed=2)[1], ((0, 64), (0, 0), (0, 0))), (1, 4, 4))
+    speed("lungseg", lambda m: measure(Source.of_array(m, voxel_um=1)).summary(), mask)
+    speed("scikit-image and SciPy", lambda m: ndimage.distance_transform_edt(m)[skeletonize(m)], mask)
 
 
 def command(*arguments: object) -> None:

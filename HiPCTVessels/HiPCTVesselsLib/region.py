@@ -24,7 +24,7 @@ from lungseg.vessels.stores.source import Source
 PAINT, SUGGESTION = "vessel_paint", "vessel_suggestion"
 _PAINT_LOOKS = dict(sorted({**CLASS_LOOKS, BACKGROUND: ("Background", (60, 130, 230))}.items()))
 # Yellow or, where the model tells classes apart, the class's colour halfway to white.
-_SUGGESTION_LOOKS = {
+_SUGGESTION_LOOKS: dict[int, Any] = {
     label: (f"Suggested {each.name}", tuple((value + 255) // 2 for value in each.colour))
     for label, each in CLASSES.items()
 } | {VESSEL: ("Suggested", (255, 215, 0))}

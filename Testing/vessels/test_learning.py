@@ -110,12 +110,10 @@ def test_presumed_background_is_doubted_only_when_much_of_it_looks_like_vessel(u
     logits[..., 5:10] = logits[..., 30] = logits[..., 20 : 20 + unpainted] = 5
     missed = MissedVessels(torch.zeros(2))
     assert torch.equal(missed.excused(labels, logits, 0.2), labels)
-    assert (missed.excused(labels, logits, 0.5) == UNKNOWN).flatten().nonzero().flatten().tolist() == [
-        20,
-        21,
-        22,
-        23,
-    ] * excused
+    torch.manual_seed(0)
+    shares = (missed.excused(labels.repeat(200, 1, 1, 1), logits, 0.5) == UNKNOWN).float().mean(0).flatten()
+    assert shares.nonzero().flatten().tolist() == [20, 21, 22, 23] * excused
+    assert shares.max() < 0.9
 
 
 def test_labels_beyond_the_memory_limit_are_sampled():

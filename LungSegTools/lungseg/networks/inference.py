@@ -48,20 +48,20 @@ class Runner:
         except RuntimeError as error:
             self._fall_back(error)
 
-    def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """The output as float32, or as it is if it holds labels."""
+    def __call__(self, batch: np.ndarray, *arguments: object) -> np.ndarray:
+        """The output as float32, or as it is if it holds labels. Any `arguments` go to the network as they are."""
         if self._largest_batch and len(batch) > self._largest_batch:
             parts = np.array_split(batch, range(self._largest_batch, len(batch), self._largest_batch))
-            return np.concatenate([self(part) for part in parts])
+            return np.concatenate([self(part, *arguments) for part in parts])
         try:
-            return self._forward(batch)
+            return self._forward(batch, *arguments)
         except RuntimeError as error:
             if len(batch) > 1 and self.device.type != "cpu" and gpu_fault(error):
                 self.batch_size = self._largest_batch = len(batch) // 2
             else:
                 self._fall_back(error)
         # Outside the handler, whose traceback keeps the failed call's tensors alive.
-        return self(batch)
+        return self(batch, *arguments)
 
     def each(self, items: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The output for each item (channel, ...), all of one shape, in batches that suit the device.
@@ -105,10 +105,12 @@ class Runner:
             self.batch_size = max(min(fitting, self._largest_batch or _MAX_BATCH), 1)
         return outputs
 
-    def _forward(self, batch: np.ndarray) -> np.ndarray:
-        inputs = torch.from_numpy(np.require(batch, np.float32, ["C", "W"]))
+    def _forward(self, batch: np.ndarray, *arguments: object) -> np.ndarray:
+        inputs = torch.from_numpy(
+            np.require(batch, np.float32, "W" if min(batch.strides) > 0 else ["C", "W"])
+        )
         with torch.inference_mode(), mixed_precision(self.device):
-            output = self.network(channels_last(inputs.to(self.device)))
+            output = self.network(channels_last(inputs.to(self.device)), *arguments)
             return (output.float() if output.is_floating_point() else output).cpu().numpy()
 
     def _place(self) -> None:

@@ -61,7 +61,7 @@ def context_of(box: Box, halo: ArrayLike, multiple: ArrayLike, shape: Sequence[i
 
 
 def predict_tiled(
-    run: Callable[[np.ndarray], np.ndarray],
+    run: Callable[..., np.ndarray],
     image: np.ndarray,
     *,
     tile: Sequence[int],
@@ -70,6 +70,7 @@ def predict_tiled(
     within: Box | None = None,
     overlap: float = 0.0,
     unpadded: bool = False,
+    told_core: bool = False,
     fill: float | None = 0.0,
     wanted: Callable[[Box], bool] | None = None,
     follow: Follow | None = None,
@@ -83,7 +84,8 @@ def predict_tiled(
     In both of these cases the network always gets the full size; otherwise its view starts and ends at a
     `multiple`. Beyond the image it sees `fill`, or for None the nearest voxel. A tile is skipped if `wanted`
     rejects its core or `follow` never reaches it; what no tile covers stays zero. Both are given boxes of the
-    result. Progress is reported as `stage`, if there is one.
+    result. Progress is reported as `stage`, if there is one. With `told_core`, `run` is also given the tile's
+    box within its input, and returns only that.
     """
     within = within or boxes.whole(image.shape[1:])
     shape = boxes.shape_of(within)
@@ -104,9 +106,19 @@ def predict_tiled(
     report(0.0)
     while wave:
         views = [view_of(boxes.placed(t.box, within)) for t in wave]
-        for one, view, output in zip(wave, views, _outputs(run, image, views, fill), strict=True):
+        outputs = _outputs(run, image, views, fill)
+        if told_core:
+            cores = (
+                boxes.relative(boxes.placed(t.box, within), view) for t, view in zip(wave, views, strict=True)
+            )
+            outputs = (
+                run(_cut(image, view, fill)[None], core)[0] for view, core in zip(views, cores, strict=True)
+            )
+        for one, view, output in zip(wave, views, outputs, strict=True):
             box = boxes.placed(one.box, within)
-            blend.add(one.box, output[: channels or 1, *boxes.relative(box, box if unpadded else view)])
+            blend.add(
+                one.box, output[: channels or 1, *boxes.relative(box, box if unpadded or told_core else view)]
+            )
             report((done := done + 1) / count)
         waiting = [t for t in waiting if t not in wave]
         wave = [t for t in waiting if follow and blend.exceeds(t.core, follow.threshold)]

@@ -44,7 +44,7 @@ def bridged(probability: np.ndarray, threshold: float) -> np.ndarray:
     free = np.ones(len(tips), bool)
     for pair in sorted(np.flatnonzero(facing > _LEAST_COSINE * lengths), key=lengths.__getitem__):
         ends = [first[pair], second[pair]]
-        if free[ends].all() and bridge(*tips[ends], _BETWEEN_TIPS):
+        if free[ends].all() and bridge(tips[ends[0]], tips[ends[1]], _BETWEEN_TIPS):
             free[ends] = False
     rays = np.rint(tips[free, None] + headings[free, None] * np.arange(_GAP_TO_WALL + 2)[:, None]).astype(int)
     inside = mask[*rays.clip(0, last).T].T & (rays == rays.clip(0, last)).all(axis=2)

@@ -198,7 +198,7 @@ def predict_volume(
         work.run(cut, blocks, stage="Cleaning up", step=rule, scheduler=scheduler)
 
         stamp = f"{digest} {source.stamp} {step} {sample.share}"
-        values = {label if which else VESSEL: label for label in loaded.classes}
+        values: dict[float, int] = {label if which else VESSEL: label for label in loaded.classes}
         mask = declared(cropped(hard.source(source.geometry, f"{stamp} {rule}"), wanted), values)
         write_source(mask, output, is_mask=True)
         found = cropped(soft.source(source.geometry, stamp), wanted)

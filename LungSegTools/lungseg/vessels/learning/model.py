@@ -35,9 +35,9 @@ _MAX_STEP = 5
 
 @dataclass(frozen=True)
 class Predictor:
-    """`run` turns inputs (channel, z, y, x) into the outputs of a `VesselNet`, which depend on `halo` voxels around."""
+    """`run` gives the outputs of a `VesselNet` in a box of its inputs. They depend on `halo` voxels around it."""
 
-    run: Callable[[np.ndarray], np.ndarray]
+    run: Callable[[np.ndarray, Box], np.ndarray]
     halo: tuple[int, ...]
     multiple: tuple[int, ...] = (1, 1, 1)
     neighbours: bool = False
@@ -47,7 +47,7 @@ class Predictor:
     def of(cls, network: VesselNet, device: str, *, frozen: bool = False) -> "Predictor":
         runner = Runner(network, device=device, frozen=frozen)
         return cls(
-            lambda inputs: runner(inputs[None])[0],
+            lambda inputs, core: runner(inputs[None], core)[0],
             network.halo,
             network.multiple,
             network.neighbours,
@@ -65,12 +65,13 @@ class Predictor:
         )
         around = boxes.clipped(around, image.shape)
         return predict_tiled(
-            lambda batch: self.run(batch[0])[None],
+            lambda batch, core: self.run(batch[0], core)[None],
             Crop(image.read(around), levels).inputs(boxes.relative(seen, around), self.neighbours),
             tile=TILE,
             halo=self.halo,
             multiple=self.multiple,
             within=boxes.relative(box, seen),
+            told_core=True,
             fill=None,
             stage=None,
             channels=1 + len(self.classes) if len(self.classes) > 1 else 1,

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from lungseg.imaging import boxes
+from lungseg.imaging.volume import Box
 from lungseg.networks.blocks import ConvUnit, per_axis
+from lungseg.networks.tiling import context_of
 from lungseg.vessels.classes import VESSEL
 
 # Channels at the coarser levels, and at most at the finest.
@@ -92,14 +96,23 @@ class _Decoder(nn.Module):
         self.narrow = nn.Conv3d(WIDTH, width, 1, bias=False) if width < WIDTH else nn.Identity()
         self.head = _Head(width, flat)
 
-    def forward(self, levels: list[torch.Tensor]) -> torch.Tensor:
-        """The finest features, for the head."""
-        *skips, features = levels
-        for block, skip in zip(self.blocks, reversed(skips), strict=True):
-            if skip is skips[0]:
-                features = self.narrow(features)
-            features = block(functional.interpolate(features, skip.shape[2:]).to(skip.dtype).add_(skip))
-        return features
+    def forward(self, levels: list[torch.Tensor], cells: Box) -> torch.Tensor:
+        """The features of these `cells` of the finest level, for the head."""
+        finest, *skips, features = levels
+        *blocks, last = self.blocks
+        for block, skip in zip(blocks, reversed(skips), strict=True):
+            features = block(_merged(features, skip))
+        steps = np.array(finest.shape[2:]) // features.shape[2:]
+        coarser = boxes.box_between(boxes.start_of(cells) // steps, boxes.stop_of(cells) // steps)
+        return last(_merged(self.narrow(_within(features, coarser)), _within(finest, cells)))
+
+
+def _within(batch: torch.Tensor, box: Box) -> torch.Tensor:
+    return batch[:, :, box[0], box[1], box[2]]
+
+
+def _merged(coarser: torch.Tensor, skip: torch.Tensor) -> torch.Tensor:
+    return functional.interpolate(coarser, skip.shape[2:]).to(skip.dtype).add_(skip)
 
 
 class _Classifier(nn.Module):
@@ -110,9 +123,9 @@ class _Classifier(nn.Module):
         self.near = nn.Conv3d(width, count, 1)
         self.far = nn.Sequential(ConvUnit(WIDTH, WIDTH, kernel=1), nn.Conv3d(WIDTH, count, 1, bias=False))
 
-    def forward(self, finest: torch.Tensor, coarsest: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
-        logits = self.near(finest) + functional.interpolate(self.far(coarsest), finest.shape[2:])
-        return functional.interpolate(logits.float(), size)
+    def forward(self, features: torch.Tensor, levels: list[torch.Tensor], cells: Box) -> torch.Tensor:
+        far = functional.interpolate(self.far(levels[-1]), levels[0].shape[2:])
+        return (self.near(features) + _within(far, cells)).float()
 
 
 class Logits(NamedTuple):
@@ -166,17 +179,31 @@ class VesselNet(nn.Module):
         nn.init.zeros_(self.threshold.bias)
         # Kept with the weights so that checkpoints hold it.
         self.look_alikes = nn.Buffer(torch.zeros(2))
+        self._stride = np.array(per_axis(2, flat))
+        # In voxels: that of the head and of the block before it.
+        self._last_reach = per_axis(2 * (1 + (POSITIVE_DILATION if mismatch else 1)), flat, 0)
         self.multiple = per_axis(2 ** (depth + 1), flat)
         self.halo = per_axis(_reach(depth, POSITIVE_DILATION if mismatch else 1), flat, 0)
 
-    def logits(self, batch: torch.Tensor) -> Logits:
-        levels = []
+    def logits(self, batch: torch.Tensor, core: Box | None = None) -> Logits:
+        """Of the voxels in `core`, or of all. The decoders leave out the context that `core` no longer needs."""
+        levels, core = [], core or boxes.whole(batch.shape[2:])
         for stage in self.encoder:
             batch = stage(batch)
             levels.append(batch)
-        finest = [decoder(levels) for decoder in self.decoders]
-        found = [decoder.head(features) for decoder, features in zip(self.decoders, finest, strict=True)]
-        which = self.classifier(finest[0], batch, found[0].shape[2:]) if self.classifier else None
+        voxels = context_of(core, self._last_reach, self._stride**2, self._stride * levels[0].shape[2:])
+        cells = boxes.box_between(
+            boxes.start_of(voxels) // self._stride, boxes.stop_of(voxels) // self._stride
+        )
+        finest, core = [decoder(levels, cells) for decoder in self.decoders], boxes.relative(core, voxels)
+        found = [
+            _within(decoder.get_submodule("head")(own), core)
+            for decoder, own in zip(self.decoders, finest, strict=True)
+        ]
+        which = None
+        if self.classifier:
+            coarse = self.classifier(finest[0], levels, cells)
+            which = _within(functional.interpolate(coarse, boxes.shape_of(voxels)), core)
         return Logits((torch.cat(found, 1) if len(found) > 1 else found[0]).float(), which, batch)
 
     @torch.no_grad()
@@ -184,9 +211,9 @@ class VesselNet(nn.Module):
         for decoder in self.decoders:
             decoder.get_parameter("head.bias").add_(amount)
 
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+    def forward(self, batch: torch.Tensor, core: Box | None = None) -> torch.Tensor:
         """The probability of any class and, if there are several, the logit of each."""
-        found, which, _ = self.logits(batch)
+        found, which, _ = self.logits(batch, core)
         probability = found.sigmoid_().mean(1, keepdim=True) if len(self.decoders) > 1 else found.sigmoid_()
         return probability if which is None else torch.cat([probability, which], 1)
 

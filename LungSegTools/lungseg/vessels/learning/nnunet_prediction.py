@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from lungseg.errors import import_extra
+from lungseg.imaging.volume import Box
 from lungseg.networks.devices import choose_device
 from lungseg.networks.model_file import restored
 from lungseg.vessels.classes import VESSEL
@@ -53,7 +54,7 @@ def predictor(
     device: str,
     *,
     mirroring: bool = True,
-) -> tuple[Callable[[np.ndarray], np.ndarray], tuple[int, ...]]:
+) -> tuple[Callable[[np.ndarray, Box], np.ndarray], tuple[int, ...]]:
     """nnU-Net's sliding window, and the margin that it needs."""
     network = restored(lambda: build_network(architecture), weights)
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
@@ -64,11 +65,11 @@ def predictor(
     window.configuration_manager = SimpleNamespace(patch_size=architecture["patch"])
     window.label_manager = SimpleNamespace(num_segmentation_heads=_outputs(architecture))
 
-    def run(inputs: np.ndarray) -> np.ndarray:
+    def run(inputs: np.ndarray, core: Box) -> np.ndarray:
         """It sees the grey values alone, and answers as our own network does."""
         logits = (
             window.predict_sliding_window_return_logits(torch.from_numpy(inputs[:1].copy())).float().cpu()
         )
-        return torch.cat([1 - logits.softmax(0)[:1], logits[1:]]).numpy()
+        return torch.cat([1 - logits.softmax(0)[:1], logits[1:]])[:, *core].numpy()
 
     return run, tuple(side // 4 for side in architecture["patch"])

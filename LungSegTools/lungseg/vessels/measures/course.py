@@ -19,6 +19,8 @@ _MERGED, _CAPPED = 1.15, 0.85
 # Away from the ends, a section that differs from its neighbours by this factor is replaced by them.
 _OUTLIER = 1.4
 _NEAR_SECTIONS = 10
+# Over a shorter stretch than this, a bend cannot be told from the steps of the voxels.
+_BEND_VOXELS = 12
 # A fork disturbs the sections within so many extents.
 _FORK_EXTENTS = 5
 
@@ -78,14 +80,19 @@ class Course:
         ] + 2 * self.voxel_um.max()
         moved = np.abs(clean["centre_um"] - centres_um[rows]).max()
         self.settled = moved < 0.05 * self.extent_um + self.voxel_um.max()
-        along = distances_along(self.centres_um)
-        span = min(max(2 * self.extent_um, 4 * self.voxel_um.max()), along[-1])
-        inner = interpolated(self.centres_um, along, (span, along[-1] - span))
-        self.headings = unit(self.centres_um[[0, -1]] - inner) if span else normals[rows[0]] * [[-1], [1]]
+        self.headings = self._headings() if len(self.centres_um) > 1 else normals[rows[0]] * [[-1], [1]]
         for side in (0, 1):
             if self.free[side]:
                 last, heading = self.centres_um[-side], self.headings[side]
                 self.ends_um[side] = last + max((self.ends_um[side] - last) @ heading, 0) * heading
+
+    def _headings(self) -> np.ndarray:
+        """Outwards at each end. A chord lags behind a bend, by half as much if it is half as long."""
+        along = distances_along(self.centres_um)
+        span = min(max(3 * self.extent_um, 4 * self.voxel_um.max()), along[-1])
+        inner = interpolated(self.centres_um, along, (span, along[-1] - span, span / 2, along[-1] - span / 2))
+        far, near = unit(self.centres_um[[0, -1]] - inner.reshape(2, 2, 3))
+        return unit(2 * near - far) if span > _BEND_VOXELS * self.voxel_um.max() else far
 
     def _clean(self, sections: np.ndarray, along_um: np.ndarray) -> tuple[slice, np.ndarray]:
         """The sections that no end disturbs, and the rows of those that show this vessel alone and whole."""
@@ -96,11 +103,14 @@ class Course:
                 break
             inwards = rows[::-1] if side else rows
             from_end = abs(along_um[inwards] - along_um[-side]) / self.extent_um
-            near = np.sort(areas[inwards[:_NEAR_SECTIONS]])
             if self.free[side]:
-                spoilt = (areas[inwards] < _CAPPED * near[len(near) // 2]) & (from_end < 1.5)
+                # Against the next section and not the usual one, since a vessel may taper.
+                following = np.append(inwards[1:], inwards[-1])
+                spoilt = areas[inwards] < _CAPPED * areas[following]
+                spoilt &= from_end * self.extent_um < 1.5 * sections["extent_um"][following]
                 spoilt |= clipped[inwards] & (from_end < 3) & ~clipped[rows].all()
             else:
+                near = np.sort(areas[inwards[:_NEAR_SECTIONS]])
                 spoilt = (areas[inwards] > _MERGED * near[len(near) // 4]) & (from_end < _FORK_EXTENTS)
             rows = np.sort(inwards[spoilt.argmin() :])
         if len(rows) > 4:
@@ -116,10 +126,15 @@ class Course:
         return slice(first, max(rows[-1] + 1, along_um.searchsorted(along_um[-1] - zones[1]))), rows
 
     def end(self, side: int) -> End:
-        near = self.sections["area_um2"][self.sections["whole"]][:: 1 - 2 * side][:5]
-        area = np.sort(near)[len(near) // 2] if len(near) else np.pi * self.extent_um**2
+        near = self.sections[self.sections["whole"]][:: 1 - 2 * side][:2]
+        area = (
+            min(near["area_um2"].max(), near["area_um2"][0] / _CAPPED)
+            if len(near)
+            else np.pi * self.extent_um**2
+        )
+        extent = max(near["extent_um"].max(), self.voxel_um.min()) if len(near) else self.extent_um
         last = self.centres_um[-side] if len(self.centres_um) else self.ends_um[side]
-        return End(self.ends_um[side].copy(), last, self.headings[side], area, self.extent_um, self.reach_um)
+        return End(self.ends_um[side].copy(), last, self.headings[side], area, extent, self.reach_um)
 
     def move_end(self, side: int, point_um: np.ndarray) -> None:
         """Sections that then lie beyond the end are no longer this branch's."""

@@ -44,7 +44,8 @@ class Wave:
         # A cell appears once for each step at which the front passes through it.
         offsets = (np.cumsum(spans) - spans - low).astype(np.int32)
         cell = np.repeat(np.arange(len(spans), dtype=np.int32), spans)
-        pairs, links = cells.pairs, []
+        pairs = cells.pairs
+        links: list[np.ndarray] = []
         step, last = np.maximum(*low[pairs]), np.minimum(*high[pairs])
         while not links or len(step):
             links.append(offsets[pairs] + step)
