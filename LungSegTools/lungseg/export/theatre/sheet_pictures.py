@@ -81,7 +81,7 @@ def where_pictures(scene: Scene, plan: Plan, ct: Volume | None) -> Iterator[Pict
 def hilum_pictures(scene: Scene, plan: Plan) -> Iterator[Picture]:
     """The trees around the cuts, or around a wedge, from the front, the side and the back."""
     cuts = [*plan.cuts, *plan.kept_veins]
-    places = np.array([cut.point_ras for cut in plan.cuts] or [plan.lesion.centre_ras])
+    places = np.array([cut.point_ras for cut in plan.cuts] or [plan.lesion.centre_ras.tolist()])
     centre = (places.min(axis=0) + places.max(axis=0)) / 2
     reach_mm = float(np.linalg.norm(places - centre, axis=1).max()) + STUB_MM
     reach_mm = max(reach_mm, 42.0 if cuts else plan.lesion.diameter_mm / 2 + plan.target_mm + STUB_MM)
