@@ -27,6 +27,8 @@ COSTS = {ARTERY: (1.5, 6.0), VEIN: (12.0, 30.0)}
 LEAST_ARTERY_MM, TRIES = 10.0, 4
 # The share of its votes that a branch keeps as a common stem.
 STEM_SHARE = 0.4
+# A stem has a segment's name only if this share of all beyond it has, so that dividing it takes little else.
+OWN_SHARE = 0.7
 # Nothing wider than this is segmental.
 WIDEST_MM = 6.5
 # A vein drains the lung this far around it, and parts two segments if the second has this share of that.
@@ -122,6 +124,10 @@ def labels_from(
         if not (lacking := [label for label in present if lengths_mm[label] < LEAST_ARTERY_MM]):
             break
         gains[:, lacking] += votes[:, lacking]
+    named_mm = tree.summed((labels[:, None] == np.arange(COLUMNS)) * (tree.lengths_mm * is_own)[:, None])
+    is_mixed = (named_mm[np.arange(len(labels)), labels] < OWN_SHARE * named_mm.sum(axis=1)) & ~is_pinned
+    for level in tree.levels[1:]:
+        labels[level] *= ~(is_mixed[level] & (labels[tree.parents[level]] == 0))
     beyond = tree.summed(votes)
     support = beyond[np.arange(len(labels)), labels] / beyond.sum(axis=1).clip(1e-6)
     for level in tree.levels[1:]:
