@@ -44,11 +44,13 @@ CASE_FILE = "case.json"
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError)
 # The fields of a case that have a value for some lobes.
 _BY_LOBE = ("reviewers", "corrected_lobes", "painted_lobes", "uncorrected_ml")
+# Each holds a copy of the label map that it writes.
+_WRITERS = 2
 
 
 def write_case(case: Case, folder: Path | str) -> None:
     """Write the case and its label maps into `folder`."""
-    with staged_folder(folder) as staging, ThreadPoolExecutor() as pool:
+    with staged_folder(folder) as staging, ThreadPoolExecutor(_WRITERS) as pool:
         writes = [
             pool.submit(_write_mask, mask, staging / f"{kind}.seg.nrrd", kind)
             for kind, mask in case.masks().items()

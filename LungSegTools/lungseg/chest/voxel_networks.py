@@ -62,6 +62,8 @@ class VoxelNetwork:
     tile: tuple[int, int, int]
     halo: int
     reading: Reading = _probability
+    # How many tiles a CPU may work on at once; each takes its own memory.
+    side_by_side: int = 4
 
     @property
     def weights(self) -> Path:
@@ -83,7 +85,7 @@ class VoxelNetwork:
             return bool(deep.array[tuple(slice(part.start // 4, -(-part.stop // 4)) for part in box)].any())
 
         network = _OnHounsfield(load_vnet(self.weights, self.kind), self.reading)
-        run = Runner(network, device=device, frozen=True, side_by_side=4)
+        run = Runner(network, device=device, frozen=True, side_by_side=self.side_by_side)
         stage = f"Finding {self.kind}"
         return image.like(
             predict_tiled(run, image.array[None], tile=self.tile, halo=self.halo, wanted=wanted, stage=stage)
@@ -93,4 +95,6 @@ class VoxelNetwork:
 # Scans are rarely sharper than this between slices.
 AIRWAYS = VoxelNetwork("airways", (1.0, 0.75, 0.75), (32, 48, 64), (80, 96, 96), 8)
 FISSURES = VoxelNetwork("fissures", (1.25, 1.25, 1.25), (24, 48, 64), (96, 96, 96), 8)
-VESSELS = VoxelNetwork("vessels", (1.25, 1.25, 1.25), (24, 48, 72, 96), (144, 208, 128), 16, _coded_vessels)
+VESSELS = VoxelNetwork(
+    "vessels", (1.25, 1.25, 1.25), (24, 48, 72, 96), (144, 208, 128), 16, _coded_vessels, 1
+)
