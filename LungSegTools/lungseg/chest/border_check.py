@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 from lungseg.bronchi.case.doubts import FissureEvidence
 from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import lobes_of
-from lungseg.imaging.fissure_table import FISSURES, borders_in
+from lungseg.imaging.fissure_borders import borders_in
+from lungseg.imaging.fissure_table import FISSURES
 from lungseg.imaging.resample import resample
 from lungseg.imaging.volume import Volume
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from lungseg.export.figure import FROM_BELOW, FROM_FRONT, Figure
 from lungseg.export.surfaces import LUNG_STEP_MM, look_at, shaded
-from lungseg.imaging.fissure_table import FISSURES, RIGHT_HORIZONTAL, borders_in
+from lungseg.imaging.fissure_borders import borders_in
+from lungseg.imaging.fissure_table import FISSURES, RIGHT_HORIZONTAL
 from lungseg.imaging.resample import resample, upright
 from lungseg.imaging.volume import bounding_box
 

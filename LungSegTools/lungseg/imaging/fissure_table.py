@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from lungseg.imaging import morphology
 from lungseg.imaging.anatomy import LEFT, LLL, LUL, RIGHT, RLL, RML, RUL
 
 
@@ -32,13 +29,3 @@ FISSURES = {
     RIGHT_HORIZONTAL: Fissure("right-horizontal", RIGHT, (RUL,), (RML,)),
     LEFT_OBLIQUE: Fissure("left-oblique", LEFT, (LUL,), (LLL,)),
 }
-
-
-def borders_in(lobes: np.ndarray) -> dict[int, np.ndarray]:
-    """For each fissure whose lobes meet in a label map, the voxels on either side of their border."""
-    borders = {}
-    for label, fissure in FISSURES.items():
-        above, below = np.isin(lobes, fissure.above), np.isin(lobes, fissure.below)
-        if (border := above & morphology.grown(below) | below & morphology.grown(above)).any():
-            borders[label] = border
-    return borders
