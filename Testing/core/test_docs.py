@@ -20,4 +20,4 @@ def test_each_link_has_its_file_and_its_heading():
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
-    assert not broken
+    assert not broken, "\n".join(broken)

@@ -53,14 +53,14 @@ def trace(mask: Source, renamed: Mapping[float, float], scheduler: str | None = 
     voxels = {}
     for value in sorted(found):
         progress.report("Following the vessels")
-        bricks = Bricks.of([bricks for _, bricks in found[value]], mask.shape, voxel_um)
+        whole = Bricks.of([bricks for _, bricks in found[value]], mask.shape, voxel_um)
         cells, label = Cells.joined([cells for cells, _ in found.pop(value)]), round(value) or 1
         voxels[label] = int(cells.voxels.sum())
         if voxels[label] > 0.9 * np.prod(mask.shape, dtype=float):
             raise InputError(f"{mask.name} is nearly all vessel; give a mask in which the background is 0.")
         branches += [
             replace(branch, points_um=(branch.points_um + mask.geometry.origin_um)[:, ::-1], label=label)
-            for branch in renumbered(centred(sketch(cells, voxel_um), bricks), 2 * len(branches))
+            for branch in renumbered(centred(sketch(cells, voxel_um), whole), 2 * len(branches))
         ]
     return Traced(branches, voxels)
 
