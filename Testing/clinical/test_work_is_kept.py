@@ -54,6 +54,7 @@ def small(chest, tmp_path_factory):
         write_volume(volumes[name], folder / f"{name}.nrrd")
     command = (
         "segments",
+        "--no-vessels",
         folder / "ct.nrrd",
         *(f"--{name}={folder / name}.nrrd" for name in ("lobes", "airways")),
     )

@@ -51,7 +51,7 @@ def test_a_model_of_one_class_learns_two_which_are_predicted_and_scored_apart(
     tifffile.imwrite(image, grey.astype(np.uint16))
     tifffile.imwrite(labels, pair)
     named = "--classes", "artery=1,vein=2"
-    lungseg("vessels", "train", image, labels, "-o", model, "--from", model_file, "--steps", 40, *named)
+    lungseg("vessels", "train", image, labels, "-o", model, "--from", model_file, "--steps", 80, *named)
     assert Model.load(model).classes == (ARTERY, VEIN)
     assert "3 is artery, 4 is vein" in lungseg("vessels", "predict", model, image, "-o", mask).err
     assert np.unique(read(mask)).tolist() == [0, ARTERY, VEIN]
