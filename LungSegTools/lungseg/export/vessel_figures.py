@@ -26,7 +26,7 @@ def vessel_figures(case: "Case") -> list[Figure]:
     found, edits = case.assembly.found, case.assembly.edits
     shown = np.where(edits.is_sure, edits.kinds, _UNSURE * (edits.kinds > 0))
     shown *= (edits.tree.summed(edits.tree.lengths_mm) > LEAST_MM) | (edits.tree.radii_mm > 2)
-    painted = found.painted_on(found.mask.grid, shown[np.argsort(edits.origins)])
+    painted = found.painted_on(found.mask.grid, shown[edits.present_ids])
     trees = upright(painted, STEP_MM)
     labels = np.where(resample(case.bronchi, trees.grid).array > 0, np.uint8(_BRONCHUS), trees.array)
     middle = max(round(trees.grid.to_index(case.tree.branches[0].points_ras[-1])[2]), 1)

@@ -123,7 +123,7 @@ class Case:
     def vessel_masks(self) -> dict[str, Volume]:
         if self.assembly is None or (vessels := self.vessels) is None:
             return {}
-        now = np.argsort(self.assembly.edits.origins)
+        now = self.assembly.edits.present_ids
         return {
             name: self.assembly.found.painted_on(self.grid, (vessels.labels * (vessels.kinds == kind))[now])
             for kind, name in VESSEL_KINDS.items()

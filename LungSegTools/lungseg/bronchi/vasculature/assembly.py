@@ -53,7 +53,7 @@ class Assembly:
         edits = self.edits
         values = np.array(
             [edits.kinds, edits.certainty, edits.pinned, np.append(edits.origins, [-1])[edits.tree.parents]]
-        )[:, np.argsort(edits.origins)]
+        )[:, edits.present_ids]
         points, branches = self.found.tree.samples
         return values[:, branches[self.regions[lobe].mask.at(points)]].tobytes()
 

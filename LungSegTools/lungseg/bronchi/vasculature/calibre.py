@@ -23,7 +23,7 @@ def vessel_figures(
     """The vessel fields of a `Measure`, for each label of a label map of this `kind`."""
     found = assembly.found
     index, owners = found.voxels
-    branches = np.argsort(assembly.edits.origins)[owners]
+    branches = assembly.edits.present_ids[owners]
     labels, kinds = resample(parts, found.mask.grid).array[*index.T], vessels.kinds[branches]
     artery, vein, small = (
         np.bincount(labels[chosen], minlength=256) * found.mask.grid.voxel_ml

@@ -1,6 +1,7 @@
 """What each correction does to the vessels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,11 @@ class Edits:
     pinned: np.ndarray
     corrections: tuple[Correction, ...] = ()
     skipped: tuple[str, ...] = ()
+
+    @cached_property
+    def present_ids(self) -> np.ndarray:
+        """For each branch as it was found, its id in `tree`."""
+        return np.argsort(self.origins)
 
     @property
     def is_sure(self) -> np.ndarray:
