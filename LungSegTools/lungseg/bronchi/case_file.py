@@ -230,7 +230,7 @@ def _described(case: Case) -> dict[str, Any]:
         and case.vessels
         and {
             "masks": [kind for kind in VESSEL_KINDS.values() if kind not in case.carried],
-            **vessels_to_json(case.assembly.found, case.vessels, case.assembly.edits.origins),
+            **vessels_to_json(case.assembly, case.vessels),
         },
         # The bronchi map lacks these voxels, and undoing a removal needs them.
         "removed_voxels": flat[naming.labels[owner] == 0].tolist(),

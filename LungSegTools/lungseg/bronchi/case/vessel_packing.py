@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from lungseg.bronchi.case.packing import mask_from_json, mask_to_json
+from lungseg.bronchi.vasculature.assembly import Assembly
 from lungseg.bronchi.vasculature.found import FoundVessels
 from lungseg.bronchi.vasculature.named import Vasculature
 from lungseg.imaging.anatomy import SEGMENTS, VESSEL_KINDS
 from lungseg.trees.tree import Tree
 
 
-def vessels_to_json(found: FoundVessels, named: Vasculature, origins: np.ndarray) -> dict[str, Any]:
+def vessels_to_json(assembly: Assembly, named: Vasculature) -> dict[str, Any]:
     """Each list has an entry for each branch as it was found. Only "found" is read again."""
+    found, origins, now = assembly.found, assembly.edits.origins, assembly.edits.present_ids
     if "json" not in found.memo:
         found.memo["json"] = {
             "mask": mask_to_json(found.mask),
@@ -22,7 +24,7 @@ def vessels_to_json(found: FoundVessels, named: Vasculature, origins: np.ndarray
             "points_ras": [branch.points_ras.ravel().tolist() for branch in found.tree.branches],
             **{name: getattr(found, name).tolist() for name in ("kinds", "certainty", "painted")},
         }
-    now, tree = np.argsort(origins), named.tree
+    tree = named.tree
     is_first = (named.labels != named.labels[tree.parents]) | (named.parted != named.parted[tree.parents]) & (
         named.parted > 0
     )
